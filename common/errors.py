@@ -1,0 +1,42 @@
+"""Failures that are reported in one message, without a traceback."""
+
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from pydantic import ValidationError
+
+
+class UserError(Exception):
+    """Something that the user can put right. The message names the file or setting, and the cause."""
+
+
+def some(items: Iterable[object], limit: int = 5) -> str:
+    """The first few items, for a message."""
+    names = [str(item) for item in items]
+    return ", ".join(names[:limit]) + (f" and {len(names) - limit} more" if len(names) > limit else "")
+
+
+def faults(error: ValidationError) -> str:
+    return some(": ".join(filter(None, (".".join(map(str, fault["loc"])), fault["msg"]))) for fault in error.errors())
+
+
+@contextmanager
+def reading(path: Path, kind: str) -> Iterator[None]:
+    """Blame `path` for whatever goes wrong while it is parsed as a `kind`.
+
+    Parsers of binary formats raise nearly any exception on a damaged file, hence the wide net.
+    """
+    try:
+        yield
+    except (UserError, MemoryError):
+        raise
+    except OSError as error:
+        raise UserError(f"{path}: cannot read this {kind}: {error.strerror or error}") from error
+    except ValidationError as error:
+        raise UserError(f"{path}: not a valid {kind}: {faults(error)}") from error
+    except KeyError as error:
+        raise UserError(f"{path}: not a valid {kind}: it lacks {error}") from error
+    except Exception as error:
+        cause = str(error).partition("\n")[0] or type(error).__name__
+        raise UserError(f"{path}: not a valid {kind}: {cause}") from error

@@ -1,0 +1,26 @@
+"""Progress on stderr: a bar on a terminal, plain lines anywhere else."""
+
+import logging
+import sys
+import time
+from collections.abc import Iterable, Iterator
+from typing import TypeVar
+
+from tqdm import tqdm
+
+T = TypeVar("T")
+log = logging.getLogger("person_search")
+SECONDS_BETWEEN_LINES = 30
+
+
+def track(items: Iterable[T], total: int, label: str) -> Iterator[T]:
+    if sys.stderr.isatty() and log.isEnabledFor(logging.INFO):
+        yield from tqdm(items, label, total, leave=False, dynamic_ncols=True)
+        return
+    start = reported = time.monotonic()
+    for done, item in enumerate(items, 1):
+        yield item
+        if (now := time.monotonic()) - reported >= SECONDS_BETWEEN_LINES:
+            left = tqdm.format_interval((now - start) / done * (total - done))
+            log.info("%s: %d of %d, %s left", label, done, total, left)
+            reported = now

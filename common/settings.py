@@ -1,0 +1,35 @@
+"""Settings are fields of frozen dataclasses. Each carries its help text and its bounds."""
+
+import dataclasses
+from collections.abc import Mapping
+from typing import Any, TypeVar
+
+from pydantic import TypeAdapter, ValidationError
+
+from common.errors import UserError
+
+T = TypeVar("T")
+
+
+def setting(default: T, description: str, **bounds: float) -> T:
+    """A dataclass field. `bounds` are pydantic's: `gt`, `ge`, `lt`, `le`, `min_length`."""
+    return dataclasses.field(default=default, metadata={"description": description, **bounds})
+
+
+def flag(name: str) -> str:
+    return "--" + name.replace("_", "-")
+
+
+def field_names(config: Any) -> set[str]:
+    return {field.name for field in dataclasses.fields(config)}
+
+
+def build(config: type[T], values: Mapping[str, Any]) -> T:
+    """A checked `config`, from those of `values` that are its fields. Text becomes the field's type."""
+    own = {name: values[name] for name in field_names(config) & values.keys()}
+    try:
+        return TypeAdapter(config).validate_python(own)
+    except ValidationError as error:
+        fault = error.errors()[0]
+        where = f"{flag(str(fault['loc'][0]))} {fault['input']}: " if fault["loc"] else ""
+        raise UserError(where + fault["msg"].removeprefix("Value error, ")) from error
