@@ -1,0 +1,1 @@
+"""Datasets on disk, as plain records. Only `batches` imports torch."""

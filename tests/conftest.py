@@ -1,0 +1,38 @@
+import os
+import tarfile
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+from common.data.builtin import PAIR
+from common.data.builtin.render import render_dataset
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=40)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def pair(tmp_path_factory):
+    """Two synthetic domains of 6 training and 4 test images. Both number their people from 0."""
+    root = tmp_path_factory.mktemp("pair")
+    for name, folder in zip(PAIR, ("day", "night"), strict=True):
+        render_dataset(name, root / folder, seed=0, splits={"train": (10, 3), "test": (10, 2)})
+    return root / "day", root / "night"
+
+
+@pytest.fixture(scope="session")
+def real_data():
+    if "PERSON_SEARCH_TEST_DATA" not in os.environ:
+        pytest.skip("PERSON_SEARCH_TEST_DATA is not set")
+    return Path(os.environ["PERSON_SEARCH_TEST_DATA"])
+
+
+@pytest.fixture(scope="session")
+def real_annotations(real_data, tmp_path_factory):
+    """A folder with PRW's and CUHK-SYSU's test annotations, and no images."""
+    root = tmp_path_factory.mktemp("annotations")
+    for name in ("prw", "cuhk"):
+        with tarfile.open(real_data / f"scoring/{name}.tar.gz") as archive:
+            archive.extractall(root, filter="data")
+    return root
