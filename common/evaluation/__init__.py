@@ -1,0 +1,1 @@
+"""Predictions and their scores. Only `inference` imports torch."""

@@ -1,0 +1,86 @@
+"""The predictions file: an .npz without pickles, which any code can write."""
+
+import zipfile
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from common.errors import UserError, reading
+from common.files import atomic_write
+
+FORMAT_VERSION = 1
+MAX_BYTES = 2**33
+# Each array's kinds of number, and its shape. A letter stands for one length throughout.
+LAYOUT: dict[str, tuple[str, tuple[str | int, ...]]] = {
+    "image_names": ("US", ("I",)),
+    "image_index": ("iu", ("D",)),
+    "boxes": ("fiu", ("D", 4)),
+    "scores": ("fiu", ("D",)),
+    "embeddings": ("f", ("D", "E")),
+    "query_embeddings": ("f", ("Q", "E")),
+    "context_index": ("iu", ("C",)),
+    "context_embeddings": ("f", ("C", "E")),
+}
+KINDS = {"US": ("text", str), "iu": ("integers", np.int64), "f": ("floats", np.float32), "fiu": ("numbers", np.float32)}
+
+
+@dataclass(frozen=True)
+class Predictions:
+    image_names: np.ndarray
+    image_index: np.ndarray  # each detection's image
+    boxes: np.ndarray
+    scores: np.ndarray
+    embeddings: np.ndarray
+    query_embeddings: np.ndarray
+    context_index: np.ndarray | None = None  # each context person's query; the most confident come first
+    context_embeddings: np.ndarray | None = None
+    true_boxes: bool = False
+    origin: str = "the predictions"  # for messages
+
+    def save(self, path: Path) -> None:
+        arrays = {key: array for key in LAYOUT if (array := getattr(self, key)) is not None}
+        with atomic_write(path) as file:
+            np.savez(file, format_version=FORMAT_VERSION, true_boxes=self.true_boxes, **arrays)
+
+    @classmethod
+    def load(cls, path: Path) -> "Predictions":
+        with reading(path, "predictions file (.npz)"):
+            with zipfile.ZipFile(path) as archive:
+                if sum(member.file_size for member in archive.infolist()) > MAX_BYTES:
+                    raise UserError(f"{path}: its arrays are over the limit of 8 GiB")
+            with np.load(path, allow_pickle=False) as file:
+                if (version := int(file.get("format_version", 1))) > FORMAT_VERSION:
+                    raise UserError(f"{path}: format version {version} needs a newer release of this package")
+                context = any(key.startswith("context_") for key in file)
+                keys = [key for key in LAYOUT if context or not key.startswith("context_")]
+                if missing := [key for key in keys if key not in file]:
+                    raise ValueError(f"it lacks {', '.join(missing)}")
+                arrays = _checked({key: file[key] for key in keys})
+                return cls(**arrays, true_boxes=bool(file.get("true_boxes", False)), origin=str(path))
+
+
+def _checked(arrays: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
+    lengths: dict[str | int, int] = {4: 4}
+    checked: dict[str, Any] = {}
+    for key, array in arrays.items():
+        kinds, shape = LAYOUT[key]
+        description, dtype = KINDS[kinds]
+        if array.size and array.dtype.kind not in kinds:
+            raise ValueError(f"{key} holds {array.dtype}, not {description}")
+        expected = tuple(lengths.get(name, name) for name in shape)
+        if array.ndim != len(shape) or any(
+            lengths.setdefault(name, length) != length for name, length in zip(shape, array.shape, strict=True)
+        ):
+            raise ValueError(f"{key} has shape {array.shape}, not ({', '.join(map(str, expected))})")
+        with np.errstate(over="ignore"):
+            checked[key] = array.astype(dtype)
+        if dtype is np.float32 and not np.isfinite(checked[key]).all():
+            raise ValueError(f"{key} holds NaN or infinity")
+    for key, length in (("image_index", lengths["I"]), ("context_index", lengths["Q"])):
+        if key in checked and (stray := checked[key][(checked[key] < 0) | (checked[key] >= length)]).size:
+            raise ValueError(f"{key} holds {stray[0]}, outside 0 to {length - 1}")
+    if (checked["boxes"][:, 2:] < checked["boxes"][:, :2]).any():
+        raise ValueError("boxes must be x1, y1, x2, y2, but one has x2 < x1 or y2 < y1")
+    return checked
