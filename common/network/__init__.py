@@ -1,0 +1,1 @@
+"""The SeqNet detector that every method shares."""

@@ -1,0 +1,118 @@
+"""The layers that turn a region into scores, box deltas and an embedding."""
+
+from typing import Any
+
+import torch
+import torch.nn.functional as F
+from timm.models.resnet import Bottleneck
+from torch import Tensor, nn
+
+from common.network.boxes import RoIs
+from common.network.norm import BatchNorm, Domain, select_domain
+from common.network.numerics import float32
+from common.network.pooling import FeatureMap, global_max, roi_align
+from common.network.recompute import recomputed
+from common.network.tiny_conv import suit_tiny_maps
+
+EMBEDDING_SIZE = 256
+
+
+class RoIBlocks(nn.Module):
+    """The classifier's last stage on pooled RoIs, then a global maximum: (R, C) vectors."""
+
+    def __init__(self, blocks: nn.Sequential, size: tuple[int, int]) -> None:
+        super().__init__()
+        suit_tiny_maps(blocks)
+        self.blocks = blocks
+        self.size = size
+        self.recompute = False
+
+    def forward(self, pooled: Tensor, domain: Domain = "source") -> Tensor:
+        return self._run(domain, pooled)
+
+    def from_map(
+        self, features: FeatureMap, rois: RoIs, domain: Domain = "source", pooled: Tensor | None = None
+    ) -> Tensor:
+        """The same as `forward` on these RoIs' pooled maps, which the caller passes if it has them.
+
+        A bottleneck reads them through a 1x1 convolution, which can run once on the whole map
+        before pooling, and through a strided shortcut, which needs only the even bins.
+        """
+        first = self.blocks[0]
+        cells = len(rois.boxes) * self.size[0] * self.size[1]
+        if isinstance(first, Bottleneck) and features.worth_projecting(first.conv1, cells):
+            narrowed = roi_align(features, rois, self.size, projection=first.conv1)
+            even = roi_align(features, rois, self.size, step=2) if pooled is None else pooled[:, :, ::2, ::2]
+            return self._run(domain, even.contiguous(memory_format=torch.channels_last), narrowed)
+        return self._run(domain, roi_align(features, rois, self.size) if pooled is None else pooled)
+
+    def _run(self, *inputs: Domain | Tensor) -> Tensor:
+        return recomputed(self, self._blocks, *inputs) if self.recompute else self._blocks(*inputs)  # type: ignore[arg-type]
+
+    def _blocks(self, domain: Domain, x: Tensor, narrowed: Tensor | None = None) -> Tensor:
+        select_domain(self, domain)
+        first, *rest = self.blocks
+        x = first(x) if narrowed is None else _finish_bottleneck(first, x, narrowed)
+        for block in rest:
+            x = block(x)
+        return global_max(x)
+
+
+def _finish_bottleneck(block: Any, even: Tensor, narrowed: Tensor) -> Tensor:
+    shortcut, shortcut_norm = block.downsample
+    x = block.bn2(block.conv2(block.bn1(narrowed).relu_())).relu_()
+    x = block.bn3(block.conv3(x))
+    return x.add_(shortcut_norm(F.conv2d(even, shortcut.weight, shortcut.bias))).relu_()
+
+
+class Projection(nn.Module):
+    """Linear and BN, in float32. SeqNet starts the BN's scale near 0, which needs a long schedule."""
+
+    def __init__(self, inputs: int, outputs: int, unit_scale: bool = False) -> None:
+        super().__init__()
+        self.linear = nn.Linear(inputs, outputs)
+        self.norm = BatchNorm(outputs)
+        nn.init.normal_(self.linear.weight, std=0.01)
+        nn.init.zeros_(self.linear.bias)
+        if not unit_scale:
+            nn.init.normal_(self.norm.weight, std=0.01)
+
+    @float32
+    def forward(self, vectors: Tensor) -> Tensor:
+        return self.norm(self.linear(vectors))
+
+
+class ProposalScorer(nn.Module):
+    """Stage 1's (R, 2) class logits and (R, 4) deltas."""
+
+    def __init__(self, channels: int, quick_start: bool) -> None:
+        super().__init__()
+        self.classes = nn.Linear(channels, 2)
+        self.deltas = nn.Linear(channels, 8)  # the background's four are unused, but are in released weights
+        if quick_start:
+            for layer in (self.classes, self.deltas):
+                nn.init.normal_(layer.weight, std=0.001)
+                nn.init.zeros_(layer.bias)
+
+    @float32
+    def forward(self, vectors: Tensor) -> tuple[Tensor, Tensor]:
+        return self.classes(vectors), self.deltas(vectors)[:, 4:]
+
+
+class NormAwareEmbedding(nn.Module):
+    """Chen et al., CVPR 2020: a vector's direction is the embedding, and its length the person logit.
+
+    It maps stage 2's input and output vectors to (R, 256) unit vectors and (R,) logits.
+    """
+
+    def __init__(self, channels: tuple[int, int], quick_start: bool) -> None:
+        super().__init__()
+        self.shallow = Projection(channels[0], EMBEDDING_SIZE // 2, quick_start)
+        self.deep = Projection(channels[1], EMBEDDING_SIZE // 2, quick_start)
+        self.rescale = BatchNorm(1)
+
+    @float32
+    def forward(self, shallow: Tensor, deep: Tensor) -> tuple[Tensor, Tensor]:
+        joined = torch.cat([self.shallow(shallow), self.deep(deep)], 1)
+        length = joined.norm(dim=1, keepdim=True)
+        return joined / length.clamp(min=1e-12), self.rescale(length)[:, 0]

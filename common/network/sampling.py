@@ -1,0 +1,55 @@
+"""Choosing the RoIs that a stage trains on."""
+
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from common.data.batches import BACKGROUND, Truth
+from common.network.boxes import BoxSet, RoIs, draw_balanced, overlaps
+from common.streams import Streams
+
+FOREGROUND_IOU = 0.5
+
+
+@dataclass(frozen=True)
+class Sample:
+    """Drawn RoIs in their candidates' order, each image's true boxes last."""
+
+    rois: RoIs
+    labels: Tensor  # (R,) the matched person's label, or BACKGROUND
+    matched: Tensor  # (R, 4) the matched person's box
+    places: Tensor  # (R,) each RoI's position among those of its image
+    shape: tuple[int, int]  # images, and the most RoIs of one
+
+    @property
+    def foreground(self) -> Tensor:
+        return self.labels != BACKGROUND
+
+    def regroup(self, boxes: Tensor) -> BoxSet:
+        """One new box for each RoI, as candidates for the next stage."""
+        where = (self.rois.images, self.places)
+        valid = boxes.new_zeros(self.shape, dtype=torch.bool)
+        return BoxSet(
+            boxes.new_zeros(*self.shape, 4).index_put_(where, boxes),
+            valid.index_put_(where, valid.new_ones(len(boxes))),
+        )
+
+
+def sample_rois(candidates: BoxSet, truth: Truth, count: int, streams: Streams) -> Sample:
+    """Append the true boxes, and draw `count` an image, at most half of them foreground."""
+    boxes = torch.cat([candidates.boxes, truth.boxes], 1)
+    valid = torch.cat([candidates.valid, truth.labels != BACKGROUND], 1)
+    best, person = overlaps(truth, boxes).max(1)
+    foreground = best >= FOREGROUND_IOU
+    keys = streams.uniform(valid.shape, valid.device)
+    drawn = draw_balanced(valid & foreground, valid & ~foreground, keys, count)
+    images, index = drawn.nonzero().unbind(1)
+    person = person[images, index]
+    return Sample(
+        RoIs(boxes[images, index], images),
+        truth.labels[images, person].masked_fill(~foreground[images, index], BACKGROUND),
+        truth.boxes[images, person],
+        drawn.cumsum(1)[images, index] - 1,
+        (len(boxes), count),
+    )
