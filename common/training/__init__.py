@@ -1,0 +1,1 @@
+"""The one training loop, and the interface that methods implement."""

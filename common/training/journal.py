@@ -1,0 +1,42 @@
+"""A run's log: JSON lines for programs, and TensorBoard events for people."""
+
+import json
+import math
+from pathlib import Path
+
+from common.errors import UserError
+from common.training import distributed
+
+
+class Journal:
+    """Rank 0 writes. What was logged after the checkpoint at `step`, past `size` bytes, is done again."""
+
+    def __init__(self, folder: Path, step: int, size: int) -> None:
+        self.path = folder / "log.jsonl"
+        self.events = None
+        if distributed.rank() == 0:
+            from torch.utils.tensorboard import SummaryWriter  # slow to import
+
+            self.events = SummaryWriter(folder / "tensorboard", purge_step=step + 1)
+            with self.path.open("ab") as file:
+                file.truncate(min(size, file.tell()))
+
+    @property
+    def size(self) -> int:
+        return self.path.stat().st_size if self.path.exists() else 0
+
+    def write(self, kind: str, epoch: int, step: int, values: dict[str, float]) -> None:
+        if self.events is None:
+            return
+        finite = {name: value if math.isfinite(value) else None for name, value in values.items()}
+        try:
+            with self.path.open("a") as file:
+                print(json.dumps({"kind": kind, "epoch": epoch, "step": step, **finite}), file=file)
+            for name, value in values.items():
+                self.events.add_scalar(f"{kind}/{name}", value, step)
+        except OSError as error:
+            raise UserError(f"{self.path}: cannot write: {error.strerror or error}") from error
+
+    def close(self) -> None:
+        if self.events is not None:
+            self.events.close()

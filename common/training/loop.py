@@ -1,0 +1,148 @@
+"""The training loop: epochs, pseudo-annotations, logging, and checkpoints to resume from."""
+
+import itertools
+import math
+import statistics
+import threading
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, closing
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from common.data.batches import Batch, load_batches
+from common.data.scenes import Frame, Scene
+from common.errors import UserError
+from common.evaluation.inference import Inference
+from common.progress import log, track
+from common.streams import Streams
+from common.training import distributed
+from common.training.journal import Journal
+from common.training.method import Epoch, PseudoAnnotations
+from common.training.plan import plan_epoch
+from common.training.stopping import deferred_stop
+from common.training.trainer import Outcome, Trainer, learning_rate
+
+LOG_EVERY = 10
+MAX_SKIPPED_IN_A_ROW = 25  # float16's loss scale may need 16 to come down
+
+
+@dataclass
+class Progress:
+    """Where training stands. With the method's and the trainer's state, it is all that resuming needs."""
+
+    step: int = 0
+    prepared_epoch: int = -1
+    annotations: dict[str, Any] | None = None  # the PseudoAnnotations of that epoch
+    skipped: int = 0
+    skipped_in_a_row: int = 0
+    log_size: int = 0
+    step_seconds: list[float] = field(default_factory=list)  # of the latest epoch
+    prepare_seconds: float = 0.0  # likewise
+
+
+@dataclass
+class Loop:
+    trainer: Trainer
+    source: list[Scene]
+    target: list[Frame]  # empty for a method that needs no target images
+    steps_per_epoch: int
+    streams: Streams
+    folder: Path
+    save: Callable[[Progress], None]
+    progress: Progress
+
+    def run(self) -> None:
+        """Train to the end. If asked to stop, save and raise KeyboardInterrupt."""
+        progress = self.progress
+        with closing(Journal(self.folder, progress.step, progress.log_size)) as journal:
+            for epoch in range(progress.step // self.steps_per_epoch, self.trainer.config.epochs):
+                if progress.prepared_epoch < epoch:
+                    self._prepare(epoch, journal)
+                with deferred_stop() as asked:
+                    stopped = self._train(epoch, journal, asked)
+                    distributed.average_statistics(self.trainer.method)
+                    progress.log_size = journal.size
+                    self.save(progress)
+                if stopped or any(distributed.gather(asked.is_set())):
+                    log.info("Saved at step %d. The same command resumes.", progress.step)
+                    raise KeyboardInterrupt
+
+    def _prepare(self, epoch: int, journal: Journal) -> None:
+        method, progress = self.trainer.method, self.progress
+        started = time.perf_counter()
+        inference = Inference(method.detector, self.trainer.runtime)
+        count, streams = self.trainer.config.epochs, self.streams.child("prepare", epoch)
+        annotations = method.prepare_epoch(Epoch(epoch, count, self.source, self.target, inference, streams))
+        progress.annotations = None if annotations is None else vars(annotations)
+        progress.prepared_epoch = epoch
+        progress.prepare_seconds = time.perf_counter() - started
+        progress.step_seconds = []
+        if annotations is not None:
+            values = {**annotations.counts, "seconds": progress.prepare_seconds}
+            journal.write("labelling", epoch, progress.step + 1, values)
+            log.info("Labelled the target: %s", ", ".join(f"{n} {k}" for k, n in annotations.counts.items()))
+
+    def _batches(
+        self, domain: str, items: Sequence[Frame | Scene], epoch: int, stack: ExitStack
+    ) -> Iterator[Batch | None]:
+        if not items:
+            return itertools.repeat(None)
+        trainer, runtime = self.trainer, self.trainer.runtime
+        plan = plan_epoch(items, self.steps_per_epoch, trainer.config, self.streams.child("data", domain, epoch))
+        plan = plan[self.progress.step % self.steps_per_epoch :]
+        batches = load_batches(plan, trainer.method.detector.config, runtime.device, runtime.workers)
+        return stack.enter_context(closing(batches))
+
+    def _train(self, epoch: int, journal: Journal, asked: threading.Event) -> bool:
+        """The rest of this epoch. True if it was stopped."""
+        trainer, progress = self.trainer, self.progress
+        steps = range(progress.step, (epoch + 1) * self.steps_per_epoch)
+        label = f"Epoch {epoch + 1}/{trainer.config.epochs}"
+        target: Sequence[Frame | Scene] = self.target
+        if progress.annotations is not None:
+            target = annotate(self.target, PseudoAnnotations(**progress.annotations))
+        totals = []
+        with ExitStack() as stack:
+            sources = self._batches("source", self.source if trainer.method.wants_source else [], epoch, stack)
+            targets = self._batches("target", target, epoch, stack)
+            for step in track(steps, len(steps), label):
+                started = time.perf_counter()
+                rate = learning_rate(trainer.config, step, self.steps_per_epoch)
+                streams = self.streams.child("step", step, distributed.rank())
+                outcome = trainer.step(next(sources), next(targets), streams, rate, asked.is_set())
+                progress.step = step + 1
+                progress.step_seconds.append(time.perf_counter() - started)
+                self._count_skips(outcome)
+                if outcome.applied:
+                    totals.append(sum(outcome.losses.values()))
+                if progress.step % LOG_EVERY == 0 or step == steps[-1] or not outcome.applied:
+                    values = {**outcome.losses, "learning_rate": rate, "seconds": progress.step_seconds[-1]}
+                    journal.write("step" if outcome.applied else "skipped", epoch, progress.step, values)
+                if outcome.stop:
+                    return True
+        loss = statistics.fmean(totals) if totals else math.nan
+        log.info("%s: loss %.3f, %.2f s a step", label, loss, statistics.median(progress.step_seconds))
+        return False
+
+    def _count_skips(self, outcome: Outcome) -> None:
+        progress = self.progress
+        progress.skipped += not outcome.applied
+        progress.skipped_in_a_row = 0 if outcome.applied else progress.skipped_in_a_row + 1
+        if progress.skipped_in_a_row >= min(MAX_SKIPPED_IN_A_ROW, self.trainer.config.epochs * self.steps_per_epoch):
+            culprits = [name for name, value in outcome.losses.items() if not math.isfinite(value)]
+            largest = max(outcome.losses, key=lambda name: abs(outcome.losses[name]))
+            cause = ", ".join(culprits) or f"the gradient (the largest loss is {largest})"
+            raise UserError(
+                f"{self.folder}: training diverged. {progress.skipped_in_a_row} steps in a row were skipped, "
+                f"up to step {progress.step}. Not finite: {cause}. Try a lower --learning-rate or --precision fp32."
+            )
+
+
+def annotate(frames: list[Frame], annotations: PseudoAnnotations) -> list[Scene]:
+    cuts = np.searchsorted(annotations.images.cpu().numpy(), np.arange(1, len(frames)))
+    boxes, labels = (np.split(part.cpu().numpy(), cuts) for part in (annotations.boxes, annotations.labels))
+    return [Scene(*parts) for parts in zip(frames, boxes, labels, strict=True)]

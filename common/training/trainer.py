@@ -1,0 +1,95 @@
+"""One optimisation step, the same for every method."""
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from torch import nn
+from torch.nn.parallel import DistributedDataParallel
+
+from common.data.batches import Batch
+from common.streams import Streams
+from common.training import distributed
+from common.training.config import TrainingConfig
+from common.training.method import Method
+from common.training.runtime import Runtime
+
+
+@dataclass(frozen=True)
+class Outcome:
+    losses: dict[str, float]  # the mean over the ranks
+    applied: bool
+    stop: bool  # whether any rank was asked to stop
+
+
+def learning_rate(config: TrainingConfig, step: int, steps_per_epoch: int) -> float:
+    warmup = config.warmup_epochs * steps_per_epoch - 1
+    rise = 1e-3 + (1 - 1e-3) * step / warmup if step < warmup else 1.0
+    if config.decay == "cosine":
+        fall = (1 + math.cos(math.pi * step / (config.epochs * steps_per_epoch))) / 2
+    else:
+        fall = 0.1 if step // steps_per_epoch >= config.decay_epoch else 1.0
+    return config.learning_rate * rise * fall
+
+
+class Trainer:
+    def __init__(self, method: Method, config: TrainingConfig, runtime: Runtime, recompute: bool = False) -> None:
+        self.method = method.to(runtime.device, memory_format=torch.channels_last).train()  # type: ignore[call-overload]
+        self.config = config
+        self.runtime = runtime
+        if recompute:
+            method.detector.checkpoint_activations(stages=3, heads=True)
+        self.model: nn.Module = method
+        if distributed.world_size() > 1:
+            # Memories are kept equal by `commit`, and BN statistics by averaging.
+            self.model = DistributedDataParallel(method, broadcast_buffers=False, find_unused_parameters=True)
+        self.parameters = [parameter for parameter in method.parameters() if parameter.requires_grad]
+        options: dict[str, Any] = {"lr": config.learning_rate, "weight_decay": config.weight_decay, "fused": True}
+        self.optimizer: torch.optim.Optimizer
+        if config.optimizer == "sgd":
+            self.optimizer = torch.optim.SGD(self.parameters, momentum=0.9, **options)
+            # Fused SGD fails if some parameters get their first gradient later than others.
+            for parameter in self.parameters:
+                self.optimizer.state[parameter]["momentum_buffer"] = torch.zeros_like(parameter)
+        else:
+            self.optimizer = torch.optim.AdamW(self.parameters, **options)
+        self.scaler = torch.amp.GradScaler(runtime.device.type, enabled=runtime.precision == "fp16")
+        self._statistics = distributed.running_statistics(method)
+        self._statistics_before = [statistic.clone() for statistic in self._statistics]
+
+    def step(
+        self, source: Batch | None, target: Batch | None, streams: Streams, rate: float, stop: bool = False
+    ) -> Outcome:
+        """A step that is not finite on some rank leaves weights, statistics and memories as they were."""
+        torch._foreach_copy_(self._statistics_before, self._statistics)
+        torch.manual_seed(streams.seed)  # for a method that draws from the global stream
+        with self.runtime.autocast():
+            losses = self.model(source, target, streams)
+        values = torch.stack(list(losses.values()))
+        self.scaler.scale(values.sum()).backward()
+        self.scaler.unscale_(self.optimizer)
+        norm = nn.utils.clip_grad_norm_(self.parameters, self.config.clip_norm, foreach=True)
+
+        # One wait for the device tells the losses and what every rank must decide alike.
+        health = norm + torch.cat(self._statistics).sum()
+        report = torch.cat([values.detach(), health[None], values.new_full((1,), float(stop))])
+        *means, healthy, stops = (distributed.total(report) / distributed.world_size()).tolist()
+        applied = math.isfinite(sum(means) + healthy)
+        if applied:
+            self.optimizer.param_groups[0]["lr"] = rate
+            self.optimizer.step()
+            with torch.no_grad():
+                self.method.commit()
+        else:
+            torch._foreach_copy_(self._statistics, self._statistics_before)
+        self.scaler.update()
+        self.optimizer.zero_grad()
+        return Outcome(dict(zip(losses, means, strict=True)), applied, stops > 0)
+
+    def state_dict(self) -> dict[str, Any]:
+        return {"optimizer": self.optimizer.state_dict(), "scaler": self.scaler.state_dict()}
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        self.optimizer.load_state_dict(state["optimizer"])
+        self.scaler.load_state_dict(state["scaler"])

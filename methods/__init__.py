@@ -1,0 +1,35 @@
+"""One package for each paper, holding only what that paper adds."""
+
+import importlib
+from typing import TYPE_CHECKING
+
+from common.errors import UserError
+
+if TYPE_CHECKING:
+    from common.training.method import Method
+
+# In the order of the tables. Classes are named, not imported, so that listing them needs no torch.
+METHODS = {
+    "source-only": "methods.baselines:SourceOnly",
+    "daps": "methods.daps:DAPS",
+    "ddam": "methods.ddam:DDAM",
+    "fous": "methods.fous:FOUS",
+    "oracle": "methods.baselines:Oracle",
+}
+
+
+def find_method(name: str) -> "type[Method]":
+    """A method by its name, or any importable one as `package.module:Class`."""
+    module, _, attribute = METHODS.get(name, name).partition(":")
+    if not module or not attribute:
+        raise UserError(f"unknown method '{name}'. Choose from {', '.join(METHODS)}, or give package.module:Class.")
+    try:
+        method = getattr(importlib.import_module(module), attribute)
+    except (ImportError, AttributeError, TypeError) as error:
+        raise UserError(f"cannot import the method '{name}': {error}") from error
+
+    from common.training.method import Method
+
+    if not (isinstance(method, type) and issubclass(method, Method)):
+        raise UserError(f"'{name}' is not a subclass of common.training.method.Method")
+    return method
