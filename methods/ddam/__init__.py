@@ -1,0 +1,6 @@
+"""DDAM-PS: Almansoori et al., "Diligent Domain Adaptive Mixer for Person Search", WACV 2024."""
+
+from methods.ddam.config import DDAMConfig
+from methods.ddam.method import DDAM
+
+__all__ = ["DDAM", "DDAMConfig"]

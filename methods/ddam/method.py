@@ -1,0 +1,81 @@
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from common.adaptation.source_training import named
+from common.network.config import NetworkConfig
+from common.network.detector import Detector, Supervised
+from common.network.heads import NormAwareEmbedding
+from common.network.norm import statistics_kept
+from common.streams import Streams
+from common.training.recipes import Recipe, Transfer
+from methods.daps import DAPS
+from methods.ddam.config import DDAMConfig, recipe_settings
+from methods.ddam.mixer import Mixer, disparity, feature_bridge, memory_bridge, mix
+
+
+class DecoupledEmbedding(nn.Module):
+    """One NAE gives the embedding, and another the person logit."""
+
+    def __init__(self, reid: nn.Module, detection: nn.Module) -> None:
+        super().__init__()
+        self.reid = reid
+        self.detection = detection
+
+    def forward(self, shallow: Tensor, deep: Tensor) -> tuple[Tensor, Tensor]:
+        return self.reid(shallow, deep)[0], self.detection(shallow, deep)[1]
+
+
+class DDAM(DAPS[DDAMConfig]):
+    """DAPS, plus a domain between the two, mixed from pairs of their RoIs."""
+
+    Config = DDAMConfig
+    title = "DDAM-PS"
+
+    def __init__(self, config: DDAMConfig, network: NetworkConfig, streams: Streams) -> None:
+        super().__init__(config, network, streams)
+        self.mixes = config.memory_bridge or config.feature_bridge or config.disparity
+        if self.mixes:
+            with streams.child("mixer").initialising():
+                self.mixer = Mixer(self.detector.channels[0])
+
+    @classmethod
+    def recipe(cls, recipe: Recipe, transfer: Transfer) -> dict[str, Any]:
+        return super().recipe(recipe, transfer) | recipe_settings(recipe, transfer)
+
+    @classmethod
+    def build_detector(cls, config: DDAMConfig, network: NetworkConfig, streams: Streams) -> Detector:
+        detector = super().build_detector(config, network, streams)
+        if config.decoupled_nae:
+            with streams.child("second NAE").initialising():
+                second = NormAwareEmbedding(detector.channels, network.quick_start)
+            detector.embedding = DecoupledEmbedding(detector.embedding, second)
+        return detector
+
+    def joint_losses(self, source: Supervised, target: Supervised) -> dict[str, Tensor]:
+        if not self.mixes:
+            return {}
+        config = self.config
+        # Labelled people pair up first. The background stays in, so that BN sees the usual blend.
+        count = min(len(source.labels), len(target.labels))
+        left, right = ((found.labels < 0).byte().argsort(stable=True)[:count] for found in (source, target))
+        maps = take(source.pooled, left), take(target.pooled, right)
+        shares = self.mixer(*maps)
+        losses = {"disparity": config.disparity_weight * disparity(shares)} if config.disparity else {}
+        if config.memory_bridge or config.feature_bridge:
+            with statistics_kept(self.detector):
+                mixed = self.detector.embed_pooled(mix(*maps, shares), "source")
+        if config.memory_bridge:
+            classes = torch.stack([source.labels[left], self.target_classes(target)[right]], 1)
+            loss = memory_bridge(mixed, self.source_classes(), classes, shares, config.bridge_temperature)
+            losses["memory_bridge"] = config.memory_bridge_weight * loss
+        if config.feature_bridge:
+            loss = feature_bridge(source.embeddings[left], target.embeddings[right], mixed, shares)
+            losses["feature_bridge"] = config.feature_bridge_weight * loss
+        return named("mixer", losses)
+
+
+def take(maps: Tensor, index: Tensor) -> Tensor:
+    """`maps[index]`, as whole rows of memory, which keeps both passes channels-last."""
+    return maps.permute(0, 2, 3, 1).index_select(0, index).permute(0, 3, 1, 2)
