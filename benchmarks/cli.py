@@ -1,0 +1,146 @@
+"""What the commands share: flags from dataclasses, logging, and one clear message for a user's mistake."""
+
+import argparse
+import dataclasses
+import json
+import logging
+import os
+import signal
+import sys
+import types
+import typing
+from collections.abc import Callable, Iterable
+from pathlib import Path
+from typing import Any, Literal, NoReturn
+
+from common.data import builtin
+from common.errors import UserError
+from common.network.config import NetworkConfig
+from common.progress import log
+from common.settings import build, field_names, flag
+from common.training.config import ExecutionConfig, TrainingConfig
+from common.training.recipes import Recipe
+from methods import find_method
+
+SHARED_CONFIGS = {"network": NetworkConfig, "training": TrainingConfig, "execution": ExecutionConfig}
+INTERRUPTED = 130
+
+
+class Parser(argparse.ArgumentParser):
+    def __init__(self, command: str, description: str | None, **options: Any) -> None:
+        super().__init__(f"python -m benchmarks.{command}", description=description, allow_abbrev=False, **options)
+
+    def error(self, message: str) -> NoReturn:
+        raise UserError(f"{message}. See {self.prog} --help.")
+
+    def add_json(self) -> None:
+        self.add_argument("--json", action="store_true", help="print one JSON object to stdout, and nothing else")
+
+    def add_out(self) -> None:
+        self.add_argument("--out", type=Path, default=Path("runs"), metavar="DIR", help="where runs go (default: runs)")
+
+    def add_pair(self) -> None:
+        self.add_argument("--source", metavar="DIR", help="the labelled dataset (default: the built-in pair)")
+        self.add_argument("--target", metavar="DIR", help="the dataset to adapt to and to test on")
+        self.add_argument(
+            "--recipe",
+            choices=typing.get_args(Recipe),
+            help="paper: each paper's schedule; equal: one schedule for all; small: for a CPU "
+            "(default: small for the built-in pair, otherwise paper)",
+        )
+
+    def add_scoring(self) -> None:
+        self.add_argument(
+            "--protocol",
+            metavar="P",
+            help="all-cameras (default) or cross-camera; for CUHK-SYSU gallery-100 (default), "
+            "gallery-50 to gallery-4000, gallery-all, occlusion or resolution",
+        )
+        self.add_argument("--true-boxes", action="store_true", help="search among the true boxes, not detections")
+        self.add_argument("--cbgm", action="store_true", help="use SeqNet's context matching")
+
+    def parse_with_settings(
+        self, methods: Iterable[str], unless_help: Iterable[str] = ()
+    ) -> tuple[argparse.Namespace, dict[str, Any]]:
+        """Parse with a flag for each setting, shared or of `methods`. The dictionary has those given.
+
+        The methods in `unless_help` get flags too, but --help does not wait for their import.
+        """
+        if not {"-h", "--help"} & set(sys.argv):
+            methods = [*methods, *unless_help]
+        configs = {f"{name} settings": config for name, config in SHARED_CONFIGS.items()}
+        configs |= {f"settings of {name}": find_method(name).Config for name in methods}
+        names: set[str] = set()
+        for title, config in configs.items():
+            group = self.add_argument_group(title, "Defaults come from the recipe.")
+            hints = typing.get_type_hints(config)
+            for field in dataclasses.fields(config):
+                if field.name not in names:
+                    text = field.metadata.get("description", "").replace("%", "%%")
+                    group.add_argument(
+                        flag(field.name), default=argparse.SUPPRESS, help=text, **_shape(hints[field.name])
+                    )
+            names |= field_names(config)
+        arguments = self.parse_args()
+        given = {name: value for name, value in vars(arguments).items() if name in names}
+        for config in configs.values():
+            build(config, given)  # a wrong value is refused before any data is read
+        return arguments, given
+
+
+def _shape(hint: Any) -> dict[str, Any]:
+    origin, parts = typing.get_origin(hint), typing.get_args(hint)
+    if hint is bool:
+        return {"action": argparse.BooleanOptionalAction}
+    if origin is Literal:
+        return {"choices": parts}
+    if origin is tuple:
+        return {"nargs": "+" if parts[-1] is Ellipsis else len(parts), "metavar": "N"}
+    kind = parts[0] if origin is types.UnionType else hint
+    return {"metavar": {int: "N", float: "X"}.get(kind, "TEXT")}
+
+
+def as_flags(settings: dict[str, Any]) -> list[str]:
+    """The inverse of `parse_with_settings`."""
+    words = []
+    for name, value in settings.items():
+        if isinstance(value, bool):
+            words.append(flag(name if value else f"no_{name}"))
+        else:
+            words += [flag(name), *map(str, value if isinstance(value, list | tuple) else [value])]
+    return words
+
+
+def named_methods() -> list[str]:
+    """The values of --method, which decide what other flags exist."""
+    parser = Parser("", None, add_help=False)
+    parser.add_argument("--method", nargs="*", default=[])
+    return parser.parse_known_args()[0].method
+
+
+def pair_and_recipe(arguments: argparse.Namespace) -> tuple[tuple[str, str], Recipe]:
+    if (arguments.source is None) != (arguments.target is None):
+        raise UserError("give both --source and --target, or neither for the built-in pair")
+    pair = builtin.PAIR if arguments.source is None else (arguments.source, arguments.target)
+    return pair, arguments.recipe or ("small" if set(pair) <= set(builtin.PAIR) else "paper")
+
+
+def print_json(content: dict[str, Any]) -> None:
+    print(json.dumps(content, indent=1))
+
+
+def launch(main: Callable[[], int | None]) -> NoReturn:
+    first_rank = os.environ.get("RANK", "0") == "0"
+    log.addHandler(logging.StreamHandler())
+    log.setLevel(logging.INFO if first_rank else logging.ERROR)
+    log.propagate = False
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        status = main() or 0
+    except UserError as error:
+        print(f"error: {error}", file=sys.stderr)
+        status = 2
+    except KeyboardInterrupt:
+        log.info("Stopped.")
+        status = INTERRUPTED
+    sys.exit(status)

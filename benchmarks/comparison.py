@@ -1,0 +1,118 @@
+"""Records to the main table: a row for each method, a table for each setting that they share."""
+
+import json
+import statistics
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterable
+
+from benchmarks.cli import as_flags
+from benchmarks.records import Record, table_order
+from benchmarks.tables import Cell, Table
+
+# A column's heading, its value, and its decimals.
+COLUMNS: dict[str, tuple[Callable[[Record], float], int]] = {
+    "mAP": (lambda record: record.metrics.mAP, 1),
+    "top-1": (lambda record: record.metrics.top1, 1),
+    "AP": (lambda record: record.metrics.AP, 1),
+    "recall": (lambda record: record.metrics.recall, 1),
+    "params (M)": (lambda record: record.cost.parameters / 1e6, 1),
+    "GMACs": (lambda record: record.cost.gmacs, 2),
+    "s/iter": (lambda record: record.cost.step_seconds, 2),
+}
+SCORES = ("mAP", "top-1", "AP", "recall")
+
+
+def _setting(record: Record) -> tuple[str, ...]:
+    """What must be equal for rows to stand in one table."""
+    how, data = record.evaluation, record.data
+    marks = [mark for mark, on in (("true boxes", how.true_boxes), ("CBGM", how.cbgm)) if on]
+    kind = " (synthetic)" if data.synthetic else ""
+    title = ", ".join([f"{record.source} to {record.target}{kind}: {record.recipe} recipe", how.protocol, *marks])
+    return title, data.source, data.test
+
+
+def _variant(record: Record) -> str:
+    """A run's identity but for its seed. With a fraction of the target, the seed draws the images too."""
+    whole = record.config["target_fraction"] == 1
+    images = [record.data.target_images, record.data.target_labels] if whole else record.data.target_image_count
+    return json.dumps([record.method, record.config, record.world_size, images], sort_keys=True)
+
+
+def _grouped(records: Iterable[Record], key: Callable[[Record], Hashable]) -> list[list[Record]]:
+    groups = defaultdict(list)
+    for record in records:
+        groups[key(record)].append(record)
+    return list(groups.values())
+
+
+def arrange(records: Iterable[Record]) -> list[list[list[Record]]]:
+    """Tables, of rows, of the runs that are averaged. A run that was found twice counts once."""
+
+    def order(record: Record) -> tuple:
+        return (_setting(record), table_order(record.method), len(record.changes), _variant(record), record.seed)
+
+    unique = {(_setting(record), record.identity): record for record in records}
+    return [_grouped(table, _variant) for table in _grouped(sorted(unique.values(), key=order), _setting)]
+
+
+def comparison_tables(records: Iterable[Record]) -> list[Table]:
+    return [_table(rows) for rows in arrange(records)]
+
+
+def _labels(rows: list[list[Record]]) -> list[str]:
+    """Each row's method and flags, and whatever else sets it apart from the others."""
+    firsts = [runs[0] for runs in rows]
+    labels = []
+    for record in firsts:
+        words = [record.title, *as_flags(record.changes)]
+        if len({other.evaluation.precision for other in firsts}) > 1:
+            words.append(f"({record.evaluation.precision})")
+        if len({other.world_size for other in firsts}) > 1:
+            words.append(f"({record.world_size} x {record.batch_per_device} images)")
+        labels.append(" ".join(words))
+    return [
+        f"{label} (run {record.identity[:10]})" if labels.count(label) > 1 else label
+        for label, record in zip(labels, firsts, strict=True)
+    ]
+
+
+def _table(rows: list[list[Record]]) -> Table:
+    body = []
+    for label, runs in zip(_labels(rows), rows, strict=True):
+        cells = [label]
+        for heading, (value, decimals) in COLUMNS.items():
+            values = [value(record) for record in runs]
+            spread = f" ± {statistics.stdev(values):.1f}" if len(runs) > 1 and heading in SCORES else ""
+            cells.append(f"{statistics.fmean(values):.{decimals}f}{spread}")
+        body.append([*cells, str(runs[0].steps), str(len(runs))])
+
+    def each(describe: Callable[[Record], str]) -> str:
+        return "; ".join(sorted({describe(record) for runs in rows for record in runs}))
+
+    def work(record: Record) -> str:
+        cost = record.cost
+        height, width = cost.gmacs_image
+        return f"{width}x{height}, {cost.gmacs_proposals} proposals, {cost.gmacs_detections} detections"
+
+    notes = [
+        f"Last epoch, in percent, over {each(lambda record: str(record.evaluation.queries))} queries. "
+        "Parameters include what only training uses.",
+        f"GMACs: inference on one image ({each(work)}).",
+        f"s/iter: last epoch's median ({each(lambda record: f'{record.hardware}, {record.evaluation.precision}')}).",
+    ]
+    if any(len(runs) > 1 for runs in rows):
+        notes.append("± is the sample deviation over seeds.")
+    return Table(_setting(rows[0][0])[0], ["method", *COLUMNS, "steps", "seeds"], body, notes)
+
+
+def comparison_rows(records: Iterable[Record]) -> tuple[list[str], list[list[Cell]]]:
+    """The same figures as one flat table of numbers."""
+    deviations = [f"{heading} deviation" for heading in SCORES]
+    body: list[list[Cell]] = []
+    for rows in arrange(records):
+        for label, runs in zip(_labels(rows), rows, strict=True):
+            values = {heading: [value(record) for record in runs] for heading, (value, _) in COLUMNS.items()}
+            means = [round(statistics.fmean(column), 4) for column in values.values()]
+            spreads = [round(statistics.stdev(values[heading]), 4) if len(runs) > 1 else None for heading in SCORES]
+            body.append([_setting(runs[0])[0], label, *means, runs[0].steps, len(runs), *spreads])
+    return ["setting", "method", *COLUMNS, "steps", "seeds", *deviations], body

@@ -1,0 +1,67 @@
+"""Convert a checkpoint of the released DAPS, DDAM-PS or FOUS, so that `evaluate` can score it."""
+
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+from benchmarks import cli
+from benchmarks.release_keys import our_key
+from common.errors import UserError, reading, some
+from common.network.config import NetworkConfig
+from common.progress import log
+from methods import find_method
+
+# Where a release's network differs from our default for that method.
+RELEASES: dict[str, dict[str, Any]] = {"daps": {}, "ddam": {}, "fous": {"attention": "cbam"}}
+
+
+def convert(method: str, released: Path, out: Path) -> None:
+    """Strict: a key that is unknown, missing or of another shape is an error."""
+    if out.exists():
+        raise UserError(f"{out}: it exists already. Choose another --out, or remove it.")
+
+    from common.streams import Streams
+    from common.training.checkpoint import Checkpoint, load_tensors
+
+    content = load_tensors(released)
+    kind, network = find_method(method), NetworkConfig(weights="none")
+    config = kind.Config(**RELEASES[method])
+    detector = kind.build_detector(config, network, Streams(0))
+    detector.tested_with = "target"
+    state = detector.state_dict()
+    missing, unknown, misshapen = set(state) - {"_extra_state"}, [], []
+    with reading(released, "released checkpoint"):
+        for key, tensor in content["model"].items():
+            ours = our_key(key, decoupled=method == "ddam")
+            if ours in missing:
+                missing.remove(ours)
+                shape = state[ours].shape
+                if tensor.shape not in (shape, (*shape, 1, 1)):  # a 1x1 convolution is a linear layer here
+                    misshapen.append(f"{key} {tuple(tensor.shape)}")
+                else:
+                    state[ours] = tensor.reshape(shape).to(state[ours].dtype)
+            elif ours is not None:
+                unknown.append(key)
+    faults = {"unknown keys": unknown, "missing (by our names)": sorted(missing), "of another shape": misshapen}
+    if listed := [f"{fault}: {some(keys, 25)}" for fault, keys in faults.items() if keys]:
+        raise UserError(f"{released}: not a checkpoint of the released {kind.title}. " + "; ".join(listed))
+    Checkpoint(
+        method, asdict(network) | asdict(config), {f"detector.{key}": value for key, value in state.items()}
+    ).save(out)
+
+
+def main() -> None:
+    parser = cli.Parser("convert", __doc__)
+    parser.add_argument("--method", required=True, choices=RELEASES, help="the release that wrote it")
+    parser.add_argument("--checkpoint", required=True, type=Path, metavar="FILE", help="its .pth file")
+    parser.add_argument("--out", required=True, type=Path, metavar="FILE", help="the checkpoint to write")
+    parser.add_json()
+    arguments = parser.parse_args()
+    convert(arguments.method, arguments.checkpoint, arguments.out)
+    log.info("Wrote %s", arguments.out)
+    if arguments.json:
+        cli.print_json({"method": arguments.method, "checkpoint": str(arguments.out)})
+
+
+if __name__ == "__main__":
+    cli.launch(main)

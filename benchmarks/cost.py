@@ -1,0 +1,71 @@
+"""Measure parameters, FLOPs, time and memory, on made-up inputs of the recipe's size. It needs no dataset."""
+
+import json
+import multiprocessing
+import re
+import typing
+from concurrent.futures import ProcessPoolExecutor
+from pathlib import Path
+from typing import Any
+
+from benchmarks import cli
+from benchmarks.cost_records import CostRecord, cost_tables
+from benchmarks.experiments import Variant, cost_variants
+from common.errors import UserError
+from common.progress import log
+from common.training.recipes import Recipe
+from methods import METHODS
+
+
+def measure_costs(
+    variants: list[Variant], recipe: Recipe, out: Path, repeats: int = 5, reuse: bool = False
+) -> list[CostRecord]:
+    """Each in a fresh process, and recorded under `out`/cost. With `reuse`, a record of this code is kept."""
+    from benchmarks import provenance
+    from benchmarks.configuration import resolve
+    from benchmarks.fingerprints import fingerprint
+    from benchmarks.measurement import measure
+    from benchmarks.workload import sizes_for
+
+    setups = [resolve(variant.method, recipe, sizes_for(recipe).transfer, variant.settings) for variant in variants]
+    records = []
+    for setup in setups:
+        conditions = [setup.recorded_settings(), setup.execution.activation_checkpointing, setup.runtime.hardware]
+        name = re.sub(r"[^\w.-]", "_", setup.name) + "-" + fingerprint([json.dumps(conditions).encode()])[:10]
+        path = out / "cost" / f"cost-{name}.json"
+        if not (reuse and path.exists() and CostRecord.load(path).commit == provenance.commit()):
+            log.info(
+                "Measuring %s: %s recipe, %s, %s", setup.title, recipe, setup.runtime.precision, setup.runtime.hardware
+            )
+            with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
+                process.submit(measure, setup, repeats).result().save(path)
+        records.append(CostRecord.load(path))
+    return records
+
+
+def main() -> None:
+    parser = cli.Parser("cost", __doc__)
+    parser.add_argument(
+        "--method", nargs="+", metavar="M", help=f"{', '.join(METHODS)}, or package.module:Class (default: all)"
+    )
+    parser.add_argument("--recipe", choices=typing.get_args(Recipe), default="small", help="(default: small)")
+    parser.add_argument("--repeats", type=int, default=5, metavar="N", help="timings of each kind (default: 5)")
+    parser.add_out()
+    parser.add_json()
+    named = cli.named_methods()
+    arguments, settings = parser.parse_with_settings(named, unless_help=[] if named else METHODS)
+    if arguments.repeats < 1:
+        raise UserError("--repeats must be at least 1")
+    variants = [Variant(name) for name in named] or cost_variants([Variant(name) for name in METHODS])
+    records = measure_costs(
+        [variant.given(settings) for variant in variants], arguments.recipe, arguments.out, arguments.repeats
+    )
+    if arguments.json:
+        dumps: list[Any] = [record.model_dump() for record in records]
+        cli.print_json(dumps[0] if len(dumps) == 1 else {"methods": dumps})
+    else:
+        print(*(table.text() for table in cost_tables(records)), sep="\n\n")
+
+
+if __name__ == "__main__":
+    cli.launch(main)

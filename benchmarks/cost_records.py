@@ -1,0 +1,96 @@
+"""The cost record, and its table."""
+
+import statistics
+from collections import defaultdict
+from collections.abc import Iterable
+from typing import Any
+
+from benchmarks.cli import as_flags
+from benchmarks.records import Stored, table_order
+from benchmarks.tables import Table
+
+
+class CostRecord(Stored):
+    kind = "cost record"
+
+    method: str
+    title: str
+    recipe: str
+    changes: dict[str, Any]
+    config: dict[str, Any]
+    activation_checkpointing: bool
+
+    parameters: int
+    inference_parameters: int
+    gmacs: float  # fvcore's count for one image's inference
+    step_gflop: float  # forward and backward, two to a multiply-add
+    # Medians. `samples` has every timing behind them.
+    early_step_seconds: float | None  # before pseudo-labels start
+    step_seconds: float
+    labelling_seconds: float | None  # from detections to memories; the pass over the images is inference
+    inference_seconds: float
+    samples: dict[str, list[float]]
+    peak_memory_gb: float  # CUDA's peak reservation, or on a CPU the process's peak resident size
+    saved_activations_gb: float
+    host_waits: int  # calls in a step that would wait for a GPU
+
+    image: tuple[int, int]
+    inference_proposals: int
+    inference_detections: int
+    source_identities: int
+    target_boxes: int
+    hardware: str
+    versions: dict[str, str]
+    commit: str | None
+
+
+def cost_tables(records: Iterable[CostRecord]) -> list[Table]:
+    groups = defaultdict(list)
+    for record in sorted(records, key=lambda r: (table_order(r.method), len(r.changes), r.activation_checkpointing)):
+        height, width = record.image
+        groups[
+            f"Cost: {record.recipe} recipe, {width}x{height}, {record.config['precision']}, {record.hardware}"
+        ].append(record)
+    return [_table(title, group) for title, group in sorted(groups.items())]
+
+
+def _table(title: str, records: list[CostRecord]) -> Table:
+    def timing(record: CostRecord, name: str) -> str:
+        if not (samples := record.samples.get(name)):
+            return "none"
+        decimals = 3 if max(samples) < 1 else 2
+        spread = f" ± {(max(samples) - min(samples)) / 2:.{decimals}f}" if len(samples) > 1 else ""
+        return f"{statistics.median(samples):.{decimals}f}{spread}"
+
+    def label(record: CostRecord) -> str:
+        flags = {name: value for name, value in record.changes.items() if name != "batch_size"}
+        flags |= {"activation_checkpointing": True} if record.activation_checkpointing else {}
+        return " ".join([record.title, *as_flags(flags)])
+
+    rows = [
+        [
+            label(record),
+            str(record.config["batch_size"]),
+            f"{record.parameters / 1e6:.1f} / {record.inference_parameters / 1e6:.1f}",
+            f"{record.gmacs:.1f}",
+            f"{record.step_gflop:,.0f}",
+            *(timing(record, name) for name in ("early_step", "step", "labelling", "inference")),
+            f"{record.peak_memory_gb:.1f}",
+        ]
+        for record in records
+    ]
+    headers = ["method", "batch", "params (M)", "GMACs", "step GFLOP"]
+    headers += ["early step (s)", "step (s)", "labelling (s)", "inference (s)", "memory (GB)"]
+    conditions = {
+        "Steps: {} RoIs an image in each stage; the batch is per domain. An early step is one before pseudo-labels.": (
+            record.config["rois"] for record in records
+        ),
+        "GMACs and inference: one image, {}.": (
+            f"{record.inference_proposals} proposals and {record.inference_detections} detections" for record in records
+        ),
+        "Labelling: {} made-up boxes, without the inference pass that finds them.": (
+            f"{record.target_boxes:,}" for record in records
+        ),
+    }
+    notes = [text.format(" or ".join(sorted(set(map(str, values))))) for text, values in conditions.items()]
+    return Table(title, headers, rows, [*notes, "Parameters: training / inference. Times: median ± half the range."])

@@ -1,0 +1,119 @@
+"""Counting parameters, multiply-adds, saved activations and waits for the device."""
+
+from collections import Counter
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.overrides import TorchFunctionMode
+from torch.utils.flop_counter import FlopCounterMode
+
+from common.data.batches import Batch, padded
+from common.network.boxes import RoIs
+from common.network.detector import Detector
+from common.network.norm import DomainNorm
+from common.network.pooling import global_max, roi_align
+from common.network.predictor import Predictor
+
+DETECTIONS = 10  # RoIs in stage 2, wherever inference is counted or timed
+
+
+def parameters(module: nn.Module) -> int:
+    return sum(parameter.numel() for parameter in module.parameters())
+
+
+def inference_parameters(detector: Detector) -> int:
+    """The detector's, with one of its two BN branches."""
+    unused = sum(parameters(norm.target) for norm in detector.modules() if isinstance(norm, DomainNorm))
+    return parameters(detector) - unused
+
+
+class FixedInference(nn.Module):
+    """One image's inference with full sets of proposals and detections, whatever the weights would find.
+
+    It is the network as the papers define it, without our shortcut in the RoI heads.
+    """
+
+    def __init__(self, detector: Detector, size: tuple[int, int]) -> None:
+        super().__init__()
+        self.detector = Predictor(detector, torch.float32).detector
+        self.size = size
+
+    def example(self) -> Tensor:
+        return torch.zeros(1, 3, *padded(self.size), device=self.detector.rpn.shapes.device)
+
+    def forward(self, images: Tensor) -> tuple[Tensor, ...]:
+        detector, config = self.detector, self.detector.config
+        features = detector.features(Batch(images, [self.size], np.ones((1, 4), np.float32)))
+        boxes = detector.rpn.score_anchors(features, config.test_proposals)[0][0]
+        pooled = roi_align(features, RoIs(boxes, boxes.new_zeros(len(boxes), dtype=torch.int64)), config.roi_size)
+        vectors = detector.stage2(pooled[:DETECTIONS])
+        embedded = detector.embedding(global_max(pooled[:DETECTIONS]), vectors)
+        return *detector.scorer(detector.stage1(pooled)), detector.refiner(vectors), *embedded
+
+
+def inference_gmacs(detector: Detector, size: tuple[int, int]) -> float:
+    """By torch's counter, which training needs no other package for. It agrees with fvcore's."""
+    model = FixedInference(detector, size)
+    with torch.no_grad(), FlopCounterMode(display=False) as counter:
+        model(model.example())
+    return counter.get_total_flops() / 2e9
+
+
+def fvcore_gmacs(detector: Detector, size: tuple[int, int]) -> float:
+    from fvcore.nn import FlopCountAnalysis
+
+    model = FixedInference(detector, size)
+    analysis = (
+        FlopCountAnalysis(model, model.example()).unsupported_ops_warnings(False).uncalled_modules_warnings(False)
+    )
+    with torch.no_grad():
+        return analysis.tracer_warnings("none").total() / 1e9
+
+
+@contextmanager
+def saved_activations(module: nn.Module) -> Iterator[dict[int, int]]:
+    """The bytes of each storage that autograd keeps for the backward pass, `module`'s own aside."""
+    own = {tensor.untyped_storage().data_ptr() for tensor in (*module.parameters(), *module.buffers())}
+    sizes: dict[int, int] = {}
+    counting = True
+
+    def pack(tensor: Tensor) -> Tensor:
+        storage = tensor.untyped_storage()
+        if counting and storage.data_ptr() not in own:
+            sizes[storage.data_ptr()] = storage.nbytes()
+        return tensor.detach()
+
+    def unpack(tensor: Tensor) -> Tensor:
+        nonlocal counting
+        counting = False  # the backward pass has begun
+        return tensor
+
+    with torch.autograd.graph.saved_tensors_hooks(pack, unpack):
+        yield sizes
+
+
+class HostWaits(TorchFunctionMode):
+    """Counts the calls whose result the host needs from the device. It counts the same on a CPU."""
+
+    WAITING = frozenset(
+        "item tolist cpu __bool__ __int__ __float__ __index__ nonzero masked_select unique bincount nms".split()  # noqa: SIM905
+    )
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.calls: Counter[str] = Counter()
+
+    def __torch_function__(self, function: Callable, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        name = getattr(function, "__name__", "")
+        index = args[1] if name in ("__getitem__", "__setitem__") else ()
+        by_mask = any(
+            isinstance(part, Tensor) and (part.dtype == torch.bool or part.ndim == 0)
+            for part in (index if isinstance(index, tuple) else (index,))
+        )
+        if name in self.WAITING or by_mask or (name == "where" and len(args) == 1):
+            self.calls[name] += 1
+        return function(*args, **(kwargs or {}))

@@ -1,0 +1,78 @@
+"""Train one method, evaluate it on the target, and record the run. Run again, it resumes."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from benchmarks import cli
+from benchmarks.comparison import comparison_tables
+from benchmarks.records import Record
+from benchmarks.scoring import Scoring
+from common.data.formats import open_dataset
+from common.progress import log
+from common.training.recipes import Recipe
+from methods import METHODS
+
+
+def run(
+    method: str,
+    source: str | Path,
+    target: str | Path,
+    recipe: Recipe,
+    *,
+    both: bool = False,
+    seed: int = 0,
+    settings: Mapping[str, Any] | None = None,
+    scoring: Scoring | None = None,
+    out: Path = Path("runs"),
+) -> list[Record]:
+    """One record for each direction. Both are checked before either trains."""
+    first, second = open_dataset(source), open_dataset(target)
+
+    import torch  # after the folders are known to be right, since it takes seconds
+
+    from benchmarks.job import plan_job
+    from benchmarks.runner import run_job
+
+    if recipe != "small" and not torch.cuda.is_available():
+        log.warning("The %s recipe is meant for a GPU, and none was found. On a CPU use --recipe small.", recipe)
+    directions = [(first, second), (second, first)][: 1 + both]
+    jobs = [plan_job(method, *direction, recipe, seed, settings, scoring) for direction in directions]
+    return [run_job(job, out) for job in jobs]
+
+
+def main() -> None:
+    parser = cli.Parser("run", __doc__, epilog="Add --method M to --help to see that method's settings too.")
+    parser.add_argument("--method", required=True, metavar="M", help=f"{', '.join(METHODS)}, or package.module:Class")
+    parser.add_pair()
+    parser.add_argument("--both", action="store_true", help="also run with source and target swapped")
+    parser.add_argument("--seed", type=int, default=0, metavar="S", help="(default: 0)")
+    parser.add_scoring()
+    parser.add_out()
+    parser.add_json()
+    arguments, settings = parser.parse_with_settings(cli.named_methods()[:1])
+    pair, recipe = cli.pair_and_recipe(arguments)
+
+    from common.training import distributed
+
+    with distributed.process_group():
+        records = run(
+            arguments.method,
+            *pair,
+            recipe,
+            both=arguments.both or arguments.source is None,
+            seed=arguments.seed,
+            settings=settings,
+            scoring=Scoring(arguments.protocol, arguments.true_boxes, arguments.cbgm),
+            out=arguments.out,
+        )
+        if distributed.rank() > 0:
+            return
+    if arguments.json:
+        cli.print_json({"runs": [record.model_dump() for record in records]})
+    else:
+        print("\n\n".join(table.text() for table in comparison_tables(records)))
+
+
+if __name__ == "__main__":
+    cli.launch(main)

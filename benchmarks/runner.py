@@ -1,0 +1,157 @@
+"""Carrying out a job: train or resume, evaluate, and record."""
+
+import statistics
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import torch
+from filelock import FileLock, Timeout
+
+from benchmarks import provenance
+from benchmarks.counting import DETECTIONS, inference_gmacs, inference_parameters, parameters
+from benchmarks.job import Job
+from benchmarks.records import Cost, Evaluation, Metrics, Record
+from benchmarks.scoring import write_query_table
+from common.data.batches import resized
+from common.data.images import facts
+from common.errors import UserError, reading
+from common.evaluation.inference import Inference
+from common.evaluation.metrics import score
+from common.evaluation.predictions import Predictions
+from common.network.weights import load_state
+from common.progress import log
+from common.streams import Streams
+from common.training import distributed
+from common.training.checkpoint import Checkpoint
+from common.training.loop import Loop, Progress
+from common.training.method import Method
+
+
+def run_job(job: Job, out: Path) -> Record:
+    """The job's record. A finished job is only read, and a stopped one continues."""
+    folder = job.folder(out)
+    path = folder / "record.json"
+    if distributed.on_first_rank(path.exists):
+        log.info("Already finished: %s", folder)
+        return Record.load(path)
+    with _sole_writer(folder), _memory_advice():
+        method, progress = _train(job, folder)
+        predictions = Inference(method.detector, job.setup.runtime).predict(job.protocol, job.scoring.true_boxes)
+        return distributed.on_first_rank(lambda: _record(job, folder, method, progress, predictions))
+
+
+@contextmanager
+def _sole_writer(folder: Path) -> Iterator[None]:
+    lock = FileLock(folder / ".lock", blocking=False)
+
+    def acquire() -> None:
+        try:
+            folder.mkdir(parents=True, exist_ok=True)
+            lock.acquire()
+        except Timeout as error:
+            raise UserError(f"{folder}: another process is running this job") from error
+        except OSError as error:
+            raise UserError(f"{folder}: cannot write: {error.strerror or error}") from error
+
+    distributed.on_first_rank(acquire)
+    try:
+        yield
+    finally:
+        lock.release()
+
+
+@contextmanager
+def _memory_advice() -> Iterator[None]:
+    try:
+        yield
+    except (MemoryError, RuntimeError) as error:
+        if isinstance(error, MemoryError | torch.OutOfMemoryError) or "can't allocate memory" in str(error):
+            raise UserError(
+                "out of memory. --activation-checkpointing saves the most, leaves the result as it is and resumes "
+                "this run. More GPUs under torchrun, or a smaller --batch-size, --short-side or --rois, "
+                "help too, but make it another run."
+            ) from error
+        raise
+
+
+def _train(job: Job, folder: Path) -> tuple[Method, Progress]:
+    setup, path = job.setup, folder / "checkpoint.pt"
+    steps = setup.training.epochs * job.steps_per_epoch
+    log.info(
+        "%s, %s to %s: recipe %s (values for %s), %d steps in %s on %s",
+        *(setup.title, job.source_name, job.target_name, setup.recipe, setup.transfer.column),
+        *(steps, setup.runtime.precision, setup.runtime.hardware),
+    )
+    saved = Checkpoint.load(path) if path.exists() else None
+    trainer = setup.trainer(job.seed, pretrained=saved is None)
+    progress = Progress()
+    if saved is not None:
+        if saved.identity != job.identity:
+            raise UserError(f"{path}: this checkpoint belongs to another run. Move it away to start afresh.")
+        load_state(trainer.method, saved.state, path)
+        with reading(path, "checkpoint"):
+            progress = Progress(**(saved.progress or {}))
+            if progress.step < steps:
+                trainer.load_state_dict(saved.trainer or {})
+        log.info("Resuming at step %d", progress.step)
+        del saved
+
+    def save(progress: Progress) -> None:
+        state, rest = trainer.method.state_dict(), trainer.state_dict() if progress.step < steps else None
+        checkpoint = Checkpoint(setup.name, job.settings, state, job.identity, vars(progress), rest)
+        distributed.on_first_rank(lambda: checkpoint.save(path))
+
+    Loop(trainer, job.labelled, job.unlabelled, job.steps_per_epoch, Streams(job.seed), folder, save, progress).run()
+    return trainer.method, progress
+
+
+def _record(job: Job, folder: Path, method: Method, progress: Progress, predictions: Predictions) -> Record:
+    setup, protocol = job.setup, job.protocol
+    predictions.save(folder / "predictions.npz")
+    scores = score(predictions, protocol, job.scoring.cbgm)
+    write_query_table(folder / "queries.csv", protocol, scores)
+    sizes = (facts(scene.frame) for scene in protocol.scenes)
+    usual_size = statistics.mode(resized(size.height, size.width, setup.network) for size in sizes)
+    record = Record(
+        identity=job.identity,
+        method=setup.name,
+        title=setup.title,
+        source=job.source_name,
+        target=job.target_name,
+        seed=job.seed,
+        recipe=setup.recipe,
+        recipe_column=setup.transfer.column,
+        changes={name: job.settings[name] for name in setup.changed},
+        config=job.settings,
+        steps=progress.step,
+        steps_skipped=progress.skipped,
+        world_size=distributed.world_size(),
+        batch_per_device=setup.training.batch_size // distributed.world_size(),
+        metrics=Metrics(**scores.metrics),
+        evaluation=Evaluation(
+            protocol=protocol.name,
+            queries=len(protocol.queries) - scores.queries_left_out,
+            queries_left_out=scores.queries_left_out,
+            true_boxes=job.scoring.true_boxes,
+            cbgm=job.scoring.cbgm,
+            precision=setup.runtime.precision,
+            bn_branch=method.detector.tested_with,
+        ),
+        cost=Cost(
+            parameters=parameters(method),
+            inference_parameters=inference_parameters(method.detector),
+            gmacs=inference_gmacs(method.detector, usual_size),
+            gmacs_image=usual_size,
+            gmacs_proposals=setup.network.test_proposals,
+            gmacs_detections=DETECTIONS,
+            step_seconds=statistics.median(progress.step_seconds),
+            labelling_seconds=None if progress.annotations is None else progress.prepare_seconds,
+        ),
+        data=job.data,
+        versions=provenance.versions(),
+        hardware=setup.runtime.hardware,
+        commit=provenance.commit(),
+    )
+    record.save(folder / "record.json")
+    return record
