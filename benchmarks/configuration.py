@@ -31,7 +31,7 @@ class Setup:
     training: TrainingConfig
     execution: ExecutionConfig
     runtime: Runtime
-    changed: tuple[str, ...]  # the settings that differ from the recipe's
+    changed: tuple[str, ...]
 
     def recorded_settings(self) -> dict[str, Any]:
         """All that decides the result, as JSON would return it. A file of weights stands as its name and hash."""
@@ -42,6 +42,10 @@ class Setup:
                 settings["weights"] = f"{path.name}@{fingerprint([path.read_bytes()])}"
         return to_jsonable_python(settings)
 
+    def changes(self, settings: dict[str, Any]) -> dict[str, Any]:
+        """Those of `settings` that differ from the recipe's."""
+        return {name: value for name, value in settings.items() if name in self.changed}
+
     @property
     def title(self) -> str:
         return vars(self.method).get("title", self.method.__name__)
@@ -49,7 +53,9 @@ class Setup:
     def trainer(self, seed: int, pretrained: bool = True) -> Trainer:
         network = self.network if pretrained else replace(self.network, weights="none")
         method = self.method(self.config, network, Streams(seed, "weights"))
-        return Trainer(method, self.training, self.runtime, self.execution.activation_checkpointing)
+        everything = self.execution.activation_checkpointing
+        method.detector.checkpoint_activations(3 if everything else self.execution.recomputed_stages, everything)
+        return Trainer(method, self.training, self.runtime)
 
 
 def configs_of(method: type[Method]) -> tuple[Any, ...]:
@@ -70,7 +76,7 @@ def resolve(name: str, recipe: Recipe, transfer: Transfer, overrides: Mapping[st
     training = replace(training, precision=runtime.precision)
     changed = tuple(
         field
-        for part in (config, network, training)
+        for part in (config, network, training, execution)
         for field, value in asdict(build(type(part), values)).items()
         if field != "precision" and getattr(part, field) != value
     )

@@ -30,7 +30,7 @@ def measure_costs(
     setups = [resolve(variant.method, recipe, sizes_for(recipe).transfer, variant.settings) for variant in variants]
     records = []
     for setup in setups:
-        conditions = [setup.recorded_settings(), setup.execution.activation_checkpointing, setup.runtime.hardware]
+        conditions = [setup.recorded_settings(), vars(setup.execution), setup.runtime.hardware]
         name = re.sub(r"[^\w.-]", "_", setup.name) + "-" + fingerprint([json.dumps(conditions).encode()])[:10]
         path = out / "cost" / f"cost-{name}.json"
         if not (reuse and path.exists() and CostRecord.load(path).commit == provenance.commit()):

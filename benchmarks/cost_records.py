@@ -18,7 +18,6 @@ class CostRecord(Stored):
     recipe: str
     changes: dict[str, Any]
     config: dict[str, Any]
-    activation_checkpointing: bool
 
     parameters: int
     inference_parameters: int
@@ -46,7 +45,7 @@ class CostRecord(Stored):
 
 def cost_tables(records: Iterable[CostRecord]) -> list[Table]:
     groups = defaultdict(list)
-    for record in sorted(records, key=lambda r: (table_order(r.method), len(r.changes), r.activation_checkpointing)):
+    for record in sorted(records, key=lambda r: (table_order(r.method), len(r.changes), as_flags(r.changes))):
         height, width = record.image
         groups[
             f"Cost: {record.recipe} recipe, {width}x{height}, {record.config['precision']}, {record.hardware}"
@@ -64,7 +63,6 @@ def _table(title: str, records: list[CostRecord]) -> Table:
 
     def label(record: CostRecord) -> str:
         flags = {name: value for name, value in record.changes.items() if name != "batch_size"}
-        flags |= {"activation_checkpointing": True} if record.activation_checkpointing else {}
         return " ".join([record.title, *as_flags(flags)])
 
     rows = [

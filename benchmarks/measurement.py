@@ -5,6 +5,7 @@ import statistics
 import sys
 import time
 from collections.abc import Callable
+from dataclasses import asdict
 
 import torch
 from torch.utils.flop_counter import FlopCounterMode
@@ -89,14 +90,13 @@ def measure(setup: Setup, repeats: int) -> CostRecord:
     detections = len(infer().scores)
 
     medians = {name: statistics.median(seconds) for name, seconds in samples.items()}
-    settings = setup.recorded_settings()
+    settings = setup.recorded_settings() | asdict(setup.execution)
     return CostRecord(
         method=setup.name,
         title=setup.title,
         recipe=setup.recipe,
-        changes={name: settings[name] for name in setup.changed},
+        changes=setup.changes(settings),
         config=settings,
-        activation_checkpointing=setup.execution.activation_checkpointing,
         parameters=counting.parameters(method),
         inference_parameters=counting.inference_parameters(method.detector),
         gmacs=counting.fvcore_gmacs(method.detector, work.image),

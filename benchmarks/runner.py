@@ -122,7 +122,7 @@ def _record(job: Job, folder: Path, method: Method, progress: Progress, predicti
         seed=job.seed,
         recipe=setup.recipe,
         recipe_column=setup.transfer.column,
-        changes={name: job.settings[name] for name in setup.changed},
+        changes=setup.changes(job.settings),
         config=job.settings,
         steps=progress.step,
         steps_skipped=progress.skipped,

@@ -29,8 +29,7 @@ class Backbone(nn.Module):
     def forward(self, images: Tensor) -> Tensor:
         x = self.stem(images)
         for index, stage in enumerate(self.stages):
-            for block in stage.children():
-                x = recomputed(block, block, x) if index < self.recomputed_stages else block(x)
+            x = recomputed(stage, stage, x) if index < self.recomputed_stages else stage(x)
         return x
 
 

@@ -53,4 +53,5 @@ def shared_settings(recipe: Recipe) -> dict[str, Any]:
         "warmup_epochs": 0.5,
         "decay": "cosine",
         "zooms": (0.6, 0.8, 1.0),
+        "recomputed_stages": 0,
     }

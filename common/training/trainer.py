@@ -34,12 +34,10 @@ def learning_rate(config: TrainingConfig, step: int, steps_per_epoch: int) -> fl
 
 
 class Trainer:
-    def __init__(self, method: Method, config: TrainingConfig, runtime: Runtime, recompute: bool = False) -> None:
+    def __init__(self, method: Method, config: TrainingConfig, runtime: Runtime) -> None:
         self.method = method.to(runtime.device, memory_format=torch.channels_last).train()  # type: ignore[call-overload]
         self.config = config
         self.runtime = runtime
-        if recompute:
-            method.detector.checkpoint_activations(stages=3, heads=True)
         self.model: nn.Module = method
         if distributed.world_size() > 1:
             # Memories are kept equal by `commit`, and BN statistics by averaging.
