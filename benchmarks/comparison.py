@@ -6,11 +6,11 @@ from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable
 
 from benchmarks.cli import as_flags
-from benchmarks.records import Record, table_order
+from benchmarks.records import Record, ScoredRecord, table_order
 from benchmarks.tables import Cell, Table
 
 # A column's heading, its value, and its decimals.
-COLUMNS: dict[str, tuple[Callable[[Record], float], int]] = {
+COLUMNS: dict[str, tuple[Callable[[ScoredRecord], float], int]] = {
     "mAP": (lambda record: record.metrics.mAP, 1),
     "top-1": (lambda record: record.metrics.top1, 1),
     "AP": (lambda record: record.metrics.AP, 1),
@@ -22,36 +22,37 @@ COLUMNS: dict[str, tuple[Callable[[Record], float], int]] = {
 SCORES = ("mAP", "top-1", "AP", "recall")
 
 
-def _setting(record: Record) -> tuple[str, ...]:
+def _setting(record: ScoredRecord) -> tuple[str, ...]:
     """What must be equal for rows to stand in one table."""
     how, data = record.evaluation, record.data
     marks = [mark for mark, on in (("true boxes", how.true_boxes), ("CBGM", how.cbgm)) if on]
     kind = " (synthetic)" if data.synthetic else ""
     title = ", ".join([f"{record.source} to {record.target}{kind}: {record.recipe} recipe", how.protocol, *marks])
-    return title, data.source, data.test
+    return title, data.source, str(data.test)
 
 
-def _variant(record: Record) -> str:
+def _variant(record: ScoredRecord) -> str:
     """A run's identity but for its seed. With a fraction of the target, the seed draws the images too."""
     whole = record.config["target_fraction"] == 1
     images = [record.data.target_images, record.data.target_labels] if whole else record.data.target_image_count
     return json.dumps([record.method, record.config, record.world_size, images], sort_keys=True)
 
 
-def _grouped(records: Iterable[Record], key: Callable[[Record], Hashable]) -> list[list[Record]]:
+def _grouped(records: Iterable[ScoredRecord], key: Callable[[ScoredRecord], Hashable]) -> list[list[ScoredRecord]]:
     groups = defaultdict(list)
     for record in records:
         groups[key(record)].append(record)
     return list(groups.values())
 
 
-def arrange(records: Iterable[Record]) -> list[list[list[Record]]]:
+def arrange(records: Iterable[Record]) -> list[list[list[ScoredRecord]]]:
     """Tables, of rows, of the runs that are averaged. A run that was found twice counts once."""
 
-    def order(record: Record) -> tuple:
+    def order(record: ScoredRecord) -> tuple:
         return (_setting(record), table_order(record.method), len(record.changes), _variant(record), record.seed)
 
-    unique = {(_setting(record), record.identity): record for record in records}
+    scored = [ScoredRecord(**dict(record)) for record in records if record.metrics]
+    unique = {(_setting(record), record.identity): record for record in scored}
     return [_grouped(table, _variant) for table in _grouped(sorted(unique.values(), key=order), _setting)]
 
 
@@ -59,7 +60,7 @@ def comparison_tables(records: Iterable[Record]) -> list[Table]:
     return [_table(rows) for rows in arrange(records)]
 
 
-def _labels(rows: list[list[Record]]) -> list[str]:
+def _labels(rows: list[list[ScoredRecord]]) -> list[str]:
     """Each row's method and flags, and whatever else sets it apart from the others."""
     firsts = [runs[0] for runs in rows]
     labels = []
@@ -76,7 +77,7 @@ def _labels(rows: list[list[Record]]) -> list[str]:
     ]
 
 
-def _table(rows: list[list[Record]]) -> Table:
+def _table(rows: list[list[ScoredRecord]]) -> Table:
     body = []
     for label, runs in zip(_labels(rows), rows, strict=True):
         cells = [label]
@@ -86,10 +87,10 @@ def _table(rows: list[list[Record]]) -> Table:
             cells.append(f"{statistics.fmean(values):.{decimals}f}{spread}")
         body.append([*cells, str(runs[0].steps), str(len(runs))])
 
-    def each(describe: Callable[[Record], str]) -> str:
+    def each(describe: Callable[[ScoredRecord], str]) -> str:
         return "; ".join(sorted({describe(record) for runs in rows for record in runs}))
 
-    def work(record: Record) -> str:
+    def work(record: ScoredRecord) -> str:
         cost = record.cost
         height, width = cost.gmacs_image
         return f"{width}x{height}, {cost.gmacs_proposals} proposals, {cost.gmacs_detections} detections"

@@ -26,11 +26,11 @@ from common.training.recipes import Recipe, Transfer
 class Job:
     setup: Setup
     seed: int
-    source_name: str
-    target_name: str
+    source: Dataset
+    target: Dataset
     labelled: list[Scene]
     unlabelled: list[Frame]
-    protocol: Protocol
+    protocol: Protocol | None  # None if the target has nothing to score on
     scoring: Scoring
     steps_per_epoch: int
     data: Data
@@ -38,12 +38,12 @@ class Job:
 
     @property
     def identity(self) -> str:
-        options = [self.protocol.name, self.scoring.true_boxes, self.scoring.cbgm]
+        options = [self.protocol and self.protocol.name, self.scoring.true_boxes, self.scoring.cbgm]
         parts = [self.setup.name, self.seed, self.settings, self.data.model_dump(), options, distributed.world_size()]
         return fingerprint([json.dumps(parts, sort_keys=True).encode()])
 
     def folder(self, out: Path) -> Path:
-        names = (f"{self.source_name}-to-{self.target_name}", f"{self.setup.name}-seed{self.seed}-{self.identity[:10]}")
+        names = (f"{self.source.name}-to-{self.target.name}", f"{self.setup.name}-seed{self.seed}-{self.identity[:10]}")
         return out.joinpath(*(re.sub(r"[^\w.-]", "_", name) for name in names))
 
 
@@ -66,7 +66,7 @@ def plan_job(
     training, needs = setup.training, setup.method.needs
     if training.batch_size % distributed.world_size():
         raise UserError(f"--batch-size {training.batch_size} cannot be shared by {distributed.world_size()} processes")
-    protocol = target.protocol(scoring.protocol)
+    protocol = target.protocol(scoring.protocol) if target.scorable or scoring != Scoring() else None
 
     count = max(round(training.target_fraction * len(frames)), 1)
     used = np.sort(Streams(seed, "target fraction").numpy().permutation(len(frames))[:count])
@@ -78,13 +78,13 @@ def plan_job(
     if not any((scene.identities >= 0).any() for scene in labelled):
         raise UserError(f"{owner.root}: no person in its training split has an identity")
 
-    check_images([*(scene.frame for scene in scenes), *frames, *protocol.frames])
-    check_boxes([*labelled, *protocol.scenes, *protocol.queries])
+    check_images([*(scene.frame for scene in scenes), *frames, *(protocol.frames if protocol else [])])
+    check_boxes([*labelled, *protocol.scenes, *protocol.queries] if protocol else labelled)
     data = Data(
         source=fingerprint(scene_parts(scenes)),
         target_images=fingerprint(frame_parts(frames)),
         target_labels=fingerprint(scene_parts(labelled)) if owner is not source else None,
-        test=fingerprint(protocol_parts(protocol)),
+        test=fingerprint(protocol_parts(protocol)) if protocol else None,
         source_image_count=len(scenes),
         target_image_count=len(frames),
         synthetic=source.synthetic or target.synthetic,
@@ -92,6 +92,4 @@ def plan_job(
     steps = training.steps_per_epoch or max(min(len(scenes), len(frames)) // training.batch_size, 1)
     settings = setup.recorded_settings()
     unlabelled = frames if needs == "target images" else []
-    return Job(
-        setup, seed, source.name, target.name, renumber(labelled), unlabelled, protocol, scoring, steps, data, settings
-    )
+    return Job(setup, seed, source, target, renumber(labelled), unlabelled, protocol, scoring, steps, data, settings)

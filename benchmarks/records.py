@@ -63,7 +63,7 @@ class Data(_Part):
     source: str
     target_images: str
     target_labels: str | None  # only the oracle reads them
-    test: str
+    test: str | None
     source_image_count: int
     target_image_count: int
     synthetic: bool
@@ -96,13 +96,18 @@ class Record(Stored):
     steps_skipped: int
     world_size: int
     batch_per_device: int
-    metrics: Metrics
-    evaluation: Evaluation
+    metrics: Metrics | None  # both None if the target has nothing to score on
+    evaluation: Evaluation | None
     cost: Cost
     data: Data
     versions: dict[str, str]
     hardware: str
     commit: str | None
+
+
+class ScoredRecord(Record):
+    metrics: Metrics
+    evaluation: Evaluation
 
 
 def table_order(method: str) -> float:

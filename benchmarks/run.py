@@ -25,8 +25,8 @@ def run(
     settings: Mapping[str, Any] | None = None,
     scoring: Scoring | None = None,
     out: Path = Path("runs"),
-) -> list[Record]:
-    """One record for each direction. Both are checked before either trains."""
+) -> dict[Path, Record]:
+    """Each direction's folder and record. Both are checked before either trains."""
     first, second = open_dataset(source), open_dataset(target)
 
     import torch  # after the folders are known to be right, since it takes seconds
@@ -38,7 +38,7 @@ def run(
         log.warning("The %s recipe is meant for a GPU, and none was found. On a CPU use --recipe small.", recipe)
     directions = [(first, second), (second, first)][: 1 + both]
     jobs = [plan_job(method, *direction, recipe, seed, settings, scoring) for direction in directions]
-    return [run_job(job, out) for job in jobs]
+    return {job.folder(out): run_job(job, out) for job in jobs}
 
 
 def main() -> None:
@@ -69,9 +69,13 @@ def main() -> None:
         if distributed.rank() > 0:
             return
     if arguments.json:
-        cli.print_json({"runs": [record.model_dump() for record in records]})
-    else:
-        print("\n\n".join(table.text() for table in comparison_tables(records)))
+        cli.print_json({"runs": [{"folder": str(folder)} | record.model_dump() for folder, record in records.items()]})
+        return
+    for table in comparison_tables(records.values()):
+        print(table.text(), end="\n\n")
+    for folder, record in records.items():
+        remark = "" if record.metrics else f"Nothing to score: {record.target} has no labelled test split. "
+        print(f"{remark}Model: {folder / 'checkpoint.pt'}")
 
 
 if __name__ == "__main__":

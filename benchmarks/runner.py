@@ -1,5 +1,6 @@
 """Carrying out a job: train or resume, evaluate, and record."""
 
+import json
 import statistics
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -19,6 +20,7 @@ from common.errors import UserError, reading
 from common.evaluation.inference import Inference
 from common.evaluation.metrics import score
 from common.evaluation.predictions import Predictions
+from common.files import write_text
 from common.network.weights import load_state
 from common.progress import log
 from common.streams import Streams
@@ -37,7 +39,8 @@ def run_job(job: Job, out: Path) -> Record:
         return Record.load(path)
     with _sole_writer(folder), _memory_advice():
         method, progress = _train(job, folder)
-        predictions = Inference(method.detector, job.setup.runtime).predict(job.protocol, job.scoring.true_boxes)
+        inference = Inference(method.detector, job.setup.runtime)
+        predictions = inference.predict(job.protocol, job.scoring.true_boxes) if job.protocol else None
         return distributed.on_first_rank(lambda: _record(job, folder, method, progress, predictions))
 
 
@@ -80,9 +83,13 @@ def _train(job: Job, folder: Path) -> tuple[Method, Progress]:
     steps = setup.training.epochs * job.steps_per_epoch
     log.info(
         "%s, %s to %s: recipe %s (values for %s), %d steps in %s on %s",
-        *(setup.title, job.source_name, job.target_name, setup.recipe, setup.transfer.column),
+        *(setup.title, job.source.name, job.target.name, setup.recipe, setup.transfer.column),
         *(steps, setup.runtime.precision, setup.runtime.hardware),
     )
+    if job.protocol is None:
+        log.info(
+            "%s has no labelled test split: the model will be saved, and there is nothing to score", job.target.name
+        )
     saved = Checkpoint.load(path) if path.exists() else None
     trainer = setup.trainer(job.seed, pretrained=saved is None)
     progress = Progress()
@@ -106,19 +113,39 @@ def _train(job: Job, folder: Path) -> tuple[Method, Progress]:
     return trainer.method, progress
 
 
-def _record(job: Job, folder: Path, method: Method, progress: Progress, predictions: Predictions) -> Record:
-    setup, protocol = job.setup, job.protocol
+def _score(
+    job: Job, folder: Path, method: Method, predictions: Predictions | None
+) -> tuple[Metrics | None, Evaluation | None]:
+    if job.protocol is None or predictions is None:
+        return None, None
     predictions.save(folder / "predictions.npz")
-    scores = score(predictions, protocol, job.scoring.cbgm)
-    write_query_table(folder / "queries.csv", protocol, scores)
-    sizes = (facts(scene.frame) for scene in protocol.scenes)
+    scores = score(predictions, job.protocol, job.scoring.cbgm)
+    write_query_table(folder / "queries.csv", job.protocol, scores)
+    return Metrics(**scores.metrics), Evaluation(
+        protocol=job.protocol.name,
+        queries=len(job.protocol.queries) - scores.queries_left_out,
+        queries_left_out=scores.queries_left_out,
+        true_boxes=job.scoring.true_boxes,
+        cbgm=job.scoring.cbgm,
+        precision=job.setup.runtime.precision,
+        bn_branch=method.detector.tested_with,
+    )
+
+
+def _record(job: Job, folder: Path, method: Method, progress: Progress, predictions: Predictions | None) -> Record:
+    setup = job.setup
+    metrics, evaluation = _score(job, folder, method, predictions)
+    for role, dataset in (("source", job.source), ("target", job.target)):
+        if drawn := dataset.drawn():
+            write_text(folder / f"{role}-split.json", json.dumps(drawn))
+    sizes = map(facts, job.protocol.frames if job.protocol else job.unlabelled or [s.frame for s in job.labelled])
     usual_size = statistics.mode(resized(size.height, size.width, setup.network) for size in sizes)
     record = Record(
         identity=job.identity,
         method=setup.name,
         title=setup.title,
-        source=job.source_name,
-        target=job.target_name,
+        source=job.source.name,
+        target=job.target.name,
         seed=job.seed,
         recipe=setup.recipe,
         recipe_column=setup.transfer.column,
@@ -128,16 +155,8 @@ def _record(job: Job, folder: Path, method: Method, progress: Progress, predicti
         steps_skipped=progress.skipped,
         world_size=distributed.world_size(),
         batch_per_device=setup.training.batch_size // distributed.world_size(),
-        metrics=Metrics(**scores.metrics),
-        evaluation=Evaluation(
-            protocol=protocol.name,
-            queries=len(protocol.queries) - scores.queries_left_out,
-            queries_left_out=scores.queries_left_out,
-            true_boxes=job.scoring.true_boxes,
-            cbgm=job.scoring.cbgm,
-            precision=setup.runtime.precision,
-            bn_branch=method.detector.tested_with,
-        ),
+        metrics=metrics,
+        evaluation=evaluation,
         cost=Cost(
             parameters=parameters(method),
             inference_parameters=inference_parameters(method.detector),

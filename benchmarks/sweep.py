@@ -16,7 +16,7 @@ from common.data.formats import open_dataset
 from common.errors import UserError
 from common.progress import log
 from common.training.recipes import Recipe
-from methods import METHODS
+from methods import METHODS, find_method
 
 
 @dataclass(frozen=True)
@@ -47,9 +47,12 @@ def plan_sweep(
     from benchmarks.job import plan_job
 
     runs = {}
+    directions = [pair, pair[::-1]]
+    if not datasets[pair[1]].labelled:  # it can be no source, and has no oracle
+        directions, variants = [pair], [v for v in variants if find_method(v.method).needs != "target labels"]
     marks = cli.as_flags({name: value for name, value in vars(scoring).items() if isinstance(value, str)})
     marks += [cli.flag(name) for name, value in vars(scoring).items() if value is True]
-    for seed, (source, target), variant in itertools.product(range(seeds), (pair, pair[::-1]), variants):
+    for seed, (source, target), variant in itertools.product(range(seeds), directions, variants):
         own = variant.given(settings).settings
         folder = plan_job(variant.method, datasets[source], datasets[target], recipe, seed, own, scoring).folder(out)
         basics = {"method": variant.method, "source": source, "target": target, "recipe": recipe, "seed": seed}

@@ -95,7 +95,7 @@ def test_a_dataset_is_found_one_level_down_unless_there_are_two(prw, tmp_path):
 
 
 def test_an_unknown_folder_lists_what_was_expected(tmp_path):
-    with pytest.raises(UserError, match=r"annotation/Images\.mat.*frame_test\.mat.*train\.json"):
+    with pytest.raises(UserError, match=r"annotation/Images\.mat.*frame_test\.mat.*train\.json.*image files"):
         open_dataset(tmp_path)
 
 

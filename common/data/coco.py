@@ -1,15 +1,14 @@
-"""COCO JSON with a `person_id` on each annotation: `train.json` and `test.json` beside the images."""
+"""COCO JSON with a `person_id` on each annotation."""
 
-import zlib
 from collections import Counter, defaultdict
 from functools import cached_property
-from pathlib import Path, PureWindowsPath
+from pathlib import Path
 from typing import Any, TypeVar
 
 import numpy as np
 from pydantic import BaseModel
 
-from common.data.dataset import Dataset
+from common.data.scene_list import SEED, SceneList, describe, draw_queries
 from common.data.scenes import UNLABELLED, Frame, Protocol, Query, Scene, corners, make_scene
 from common.errors import UserError, reading, some
 from common.files import read_annotation
@@ -43,7 +42,7 @@ class _Images(BaseModel):
 
 
 class _File(_Images):
-    annotations: list[_Annotation]
+    annotations: list[_Annotation] = []
     categories: list[_Category] = []
     queries: list[int | str] | None = None  # ids of annotations
 
@@ -51,31 +50,58 @@ class _File(_Images):
 Part = TypeVar("Part", bound=_Images)
 
 
-class COCO(Dataset):
+class COCO(SceneList):
     format = "coco"
-    marks = ("train.json", "test.json")
+    marks = ("one .json, or train.json and test.json",)
+    suffix = ".json"
+
+    @cached_property
+    def _paths(self) -> dict[str | None, Path]:
+        return {split: path for path, split in self.annotation_files().items()}
 
     @cached_property
     def synthetic(self) -> bool:
-        split = "test" if self._path("test").exists() else "train"
-        return (self._read(split, _Images).info or {}).get("synthetic") is True
+        return (self._read(next(iter(self._paths)), _Images).info or {}).get("synthetic") is True
+
+    def read(self) -> dict[str | None, list[Scene]]:
+        file = self._read(None, _File)
+        if file.queries is not None:
+            raise UserError(f"{self._path(None)}: only a file named test.json may list queries")
+        return {None: self._scenes(None, file)}
+
+    # Given splits are read one by one, so that the target's training annotations are never needed.
+
+    @property
+    def scorable(self) -> bool:
+        return super().scorable if None in self._paths else "test" in self._paths
 
     def train_frames(self) -> list[Frame]:
+        if None in self._paths:
+            return super().train_frames()
         return [self._frame(image) for image in self._read("train", _Images).images]
 
     def train_scenes(self) -> list[Scene]:
-        return self._scenes("train", self._read("train", _File))
+        return super().train_scenes() if None in self._paths else self._scenes("train", self._read("train", _File))
 
     def read_protocol(self, name: str) -> Protocol:
+        if None in self._paths:
+            return super().read_protocol(name)
         file = self._read("test", _File)
         scenes = self._scenes("test", file)
         queries = draw_queries(scenes) if file.queries is None else self._listed_queries(file, file.queries)
         return self.whole_gallery(name, scenes, queries)
 
-    def _path(self, split: str) -> Path:
-        return self.root / f"{split}.json"
+    def drawn(self) -> dict[str, Any] | None:
+        if None in self._paths:
+            return super().drawn()
+        if self.scorable and self._read("test", _File).queries is None:
+            return {"seed": SEED, "queries": describe(self.protocol().queries)}
+        return None
 
-    def _read(self, split: str, part: type[Part]) -> Part:
+    def _path(self, split: str | None) -> Path:
+        return self._paths.get(split, self.root / f"{split}.json")
+
+    def _read(self, split: str | None, part: type[Part]) -> Part:
         path = self._path(split)
         with reading(path, "COCO file"):
             file = part.model_validate_json(read_annotation(path).decode("utf-8-sig"))
@@ -87,10 +113,9 @@ class COCO(Dataset):
         return file
 
     def _frame(self, image: _Image) -> Frame:
-        name = PureWindowsPath(image.file_name).as_posix()
-        return Frame(name, self.root / name)
+        return self.frame(image.file_name)
 
-    def _scenes(self, split: str, file: _File) -> list[Scene]:
+    def _scenes(self, split: str | None, file: _File) -> list[Scene]:
         path = self._path(split)
         persons = {c.id for c in file.categories if c.name.lower() in ("person", "pedestrian")}
         if len(file.categories) > 1 and not persons:
@@ -123,16 +148,3 @@ class COCO(Dataset):
         if stray := [query for query in listed if query not in labelled]:
             raise UserError(f"{self._path('test')}: the query {some(stray)} is not a labelled annotation's id")
         return [labelled[query] for query in listed]
-
-
-def draw_queries(scenes: list[Scene]) -> list[Query]:
-    """One box of each identity that is in two images or more, chosen by a hash so that it never changes."""
-    boxes: dict[int, dict[str, Query]] = defaultdict(dict)
-    for scene in scenes:
-        for box, identity in zip(scene.boxes.tolist(), scene.identities.tolist(), strict=True):
-            boxes[identity].setdefault(scene.frame.name, Query(scene.frame, tuple(box), identity))
-    return [
-        min(places.values(), key=lambda query: zlib.crc32(f"{query.identity} {query.frame.name}".encode()))
-        for identity, places in sorted(boxes.items())
-        if identity != UNLABELLED and len(places) > 1
-    ]

@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections import defaultdict
 from pathlib import Path
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -15,12 +15,27 @@ class Dataset(ABC):
     """A folder in a known format. Each method opens only the files that it needs."""
 
     format: ClassVar[str]
-    marks: ClassVar[tuple[str, ...]]  # paths, any one of which identifies the format
+    marks: ClassVar[tuple[str, ...]]  # what identifies the format: by default any one of these paths
     protocols: ClassVar[tuple[str, ...]] = ("all-cameras", "cross-camera")  # the default comes first
+    labelled: ClassVar[bool] = True
 
-    def __init__(self, root: Path, name: str) -> None:
+    def __init__(self, root: Path, name: str, file: Path | None = None) -> None:
         self.root = root
         self.name = name
+        self.file = file  # the annotation file, if the user named one
+
+    @classmethod
+    def recognises(cls, folder: Path) -> bool:
+        return any((folder / mark).exists() for mark in cls.marks)
+
+    @property
+    def scorable(self) -> bool:
+        """Whether it has a test split to score on."""
+        return True
+
+    def drawn(self) -> dict[str, Any] | None:
+        """The splits and queries that were drawn because the folder gives none, for the run's folder."""
+        return None
 
     @property
     def synthetic(self) -> bool:
