@@ -19,7 +19,7 @@ def python(session: nox.Session, *arguments: str) -> None:
     if not stamp.exists():
         session.run(sys.executable, "-m", "venv", str(ENVIRONMENT))
         session.log("Installing the dependencies, which takes a few minutes the first time")
-        session.run(executable, "-m", "pip", "install", "--editable", ".[dev,faiss-cpu,slurm]", silent=True)
+        session.run(executable, "-m", "pip", "install", "--editable", ".[dev,faiss-cpu,onnx,slurm,video]", silent=True)
         stamp.touch()
     session.run(executable, "-m", *arguments)
 

@@ -18,7 +18,7 @@ from common.errors import UserError
 from common.network.config import NetworkConfig
 from common.progress import log
 from common.settings import build, field_names, flag
-from common.training.config import ExecutionConfig, TrainingConfig
+from common.training.config import ExecutionConfig, Precision, TrainingConfig
 from common.training.recipes import Recipe
 from methods import find_method
 
@@ -58,6 +58,12 @@ class Parser(argparse.ArgumentParser):
         )
         self.add_argument("--true-boxes", action="store_true", help="search among the true boxes, not detections")
         self.add_argument("--cbgm", action="store_true", help="use SeqNet's context matching")
+
+    def add_model_options(self, precision: bool = True) -> None:
+        """Beside --checkpoint."""
+        if precision:
+            self.add_argument("--precision", choices=typing.get_args(Precision), default="auto", help="(default: auto)")
+        self.add_argument("--method", metavar="package.module:Class", help="for a checkpoint of your own method")
 
     def parse_with_settings(
         self, methods: Iterable[str], unless_help: Iterable[str] = ()

@@ -5,6 +5,7 @@ from pathlib import Path
 from benchmarks import cli
 from benchmarks.comparison import comparison_rows, comparison_tables
 from benchmarks.cost_records import CostRecord, cost_tables
+from benchmarks.published import published_tables
 from benchmarks.records import Record
 from benchmarks.tables import Table, csv_text
 from common.errors import UserError
@@ -13,7 +14,7 @@ from common.progress import log
 
 
 def report(runs: Path, out: Path) -> list[Table]:
-    """Reads every record.json and cost-*.json below `runs`."""
+    """Reads every record.json and cost-*.json below `runs`, and returns the tables of what was measured."""
     if not runs.is_dir():
         raise UserError(f"{runs}: no such folder. Make some runs first, with benchmarks.run or benchmarks.sweep.")
     records = [Record.load(path) for path in sorted(runs.rglob("record.json"))]
@@ -21,7 +22,7 @@ def report(runs: Path, out: Path) -> list[Table]:
     if not records and not costs:
         raise UserError(f"{runs}: it holds no finished run (no record.json)")
     pages = {"comparison": comparison_tables(records), "cost": cost_tables(costs)}
-    for name, tables in pages.items():
+    for name, tables in (pages | {"published": published_tables()}).items():
         if tables:
             write_text(out / f"{name}.md", "\n\n".join(table.markdown() for table in tables) + "\n")
     if records:

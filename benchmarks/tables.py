@@ -19,7 +19,8 @@ class Table:
     notes: list[str] = field(default_factory=list)
 
     def _body(self, style: str, headers: list[str], rows: list[list[str]]) -> str:
-        alignment = ["left"] + ["right"] * (len(headers) - 1)
+        numeric = [all(re.match(r"-?\d|not |none|$", row[column]) for row in rows) for column in range(len(headers))]
+        alignment = ["right" if is_number else "left" for is_number in numeric] if rows else None
         return tabulate(rows, headers, style, disable_numparse=True, colalign=alignment)
 
     def text(self) -> str:

@@ -13,7 +13,7 @@ log = logging.getLogger("person_search")
 SECONDS_BETWEEN_LINES = 30
 
 
-def track(items: Iterable[T], total: int, label: str) -> Iterator[T]:
+def track(items: Iterable[T], total: int | None, label: str) -> Iterator[T]:
     if sys.stderr.isatty() and log.isEnabledFor(logging.INFO):
         yield from tqdm(items, label, total, leave=False, dynamic_ncols=True)
         return
@@ -21,6 +21,6 @@ def track(items: Iterable[T], total: int, label: str) -> Iterator[T]:
     for done, item in enumerate(items, 1):
         yield item
         if (now := time.monotonic()) - reported >= SECONDS_BETWEEN_LINES:
-            left = tqdm.format_interval((now - start) / done * (total - done))
-            log.info("%s: %d of %d, %s left", label, done, total, left)
+            left = f" of {total}, {tqdm.format_interval((now - start) / done * (total - done))} left" if total else ""
+            log.info("%s: %d%s", label, done, left)
             reported = now

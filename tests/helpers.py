@@ -1,14 +1,17 @@
 """Small runs, and small datasets in the benchmarks' formats."""
 
+import runpy
+import signal
 import subprocess
 import sys
 from pathlib import Path
 
 import numpy as np
+import pytest
 import torch
 from scipy.io import savemat
 
-from benchmarks.cli import as_flags
+from benchmarks import cli
 from benchmarks.job import plan_job
 from common.data.batches import load_batches
 from common.data.formats import open_dataset
@@ -48,7 +51,7 @@ def tiny_job(method, pair, seed=0, **changes):
 
 def tiny_flags(method, pair, out, **changes):
     basics = {"method": method, "source": pair[0], "target": pair[1], "recipe": "small", "out": out}
-    return as_flags(basics | tiny_settings(method, **changes))
+    return cli.as_flags(basics | tiny_settings(method, **changes))
 
 
 def ready_to_step(job):
@@ -68,6 +71,17 @@ def ready_to_step(job):
 def command(name, *arguments, **options):
     words = [sys.executable, "-m", f"benchmarks.{name}", *map(str, arguments)]
     return subprocess.run(words, cwd=ROOT, capture_output=True, text=True, check=False, **options)
+
+
+def call(name, arguments, monkeypatch, capsys):
+    """The command in this process: its exit status, stdout and stderr."""
+    monkeypatch.setattr(sys, "argv", [name, *map(str, arguments)])
+    monkeypatch.setattr(signal, "signal", lambda *_: None)
+    monkeypatch.setattr(cli.log, "handlers", [])
+    monkeypatch.delitem(sys.modules, f"benchmarks.{name}", raising=False)
+    with pytest.raises(SystemExit) as status:
+        runpy.run_module(f"benchmarks.{name}", run_name="__main__")
+    return status.value.code, *capsys.readouterr()
 
 
 def saved_state(out):

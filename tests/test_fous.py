@@ -36,13 +36,15 @@ def test_the_gate_equals_the_formula_with_covariance_matrices():
     assert_close(attention.gate(grid), 2 * torch.sigmoid(attention.alpha * u + attention.beta * v), atol=1e-4, rtol=0)
 
 
-def test_attention_starts_as_the_identity_and_ignores_the_padding():
-    maps = normal("maps", 1, 32, 9, 12)
-    assert_close(InteractiveAttention(32)(maps, [(7, 10)]), maps)
-    attention = trained_attention()
-    alone = attention(maps[:, :, :7, :10], [(7, 10)])
-    assert_close(attention(maps, [(7, 10)])[:, :, :7, :10], alone)
-    assert not torch.allclose(alone, maps[:, :, :7, :10])
+def test_attention_starts_as_the_identity_and_resamples_each_image_without_its_padding():
+    maps, sizes = normal("maps", 2, 32, 21, 40), [(7, 37), (21, 18)]
+    assert_close(InteractiveAttention(32)(maps, torch.tensor(sizes).float()), maps)
+    attention, expected = trained_attention(), maps.clone()
+    valid = [expected[index, None, :, :rows, :columns] for index, (rows, columns) in enumerate(sizes)]
+    gates = attention.gate(torch.cat([F.adaptive_avg_pool2d(own, GRID) for own in valid]))
+    for own, gate in zip(valid, gates.detach(), strict=True):
+        own *= F.interpolate(gate[None], own.shape[2:], mode="bilinear")
+    assert_close(attention(maps, torch.tensor(sizes).float()), expected, atol=1e-3, rtol=0)
 
 
 @pytest.mark.parametrize("name", RIVALS)
@@ -50,7 +52,7 @@ def test_each_rival_attention_gates_the_map_and_learns(name):
     attention, maps = WholeMap(RIVALS[name](128)), normal("maps", 2, 128, 5, 6)
     for key, parameter in attention.named_parameters():
         parameter.data = 0.3 * normal(key, *parameter.shape)
-    gates = attention(maps, [(5, 6)] * 2) / maps
+    gates = attention(maps, torch.tensor([[5.0, 6]] * 2)) / maps
     assert 0 <= gates.min() < gates.max() <= 2
     assert all(gradient.any() for gradient in torch.autograd.grad(gates.sum(), list(attention.parameters())))
 

@@ -1,5 +1,6 @@
 """Search and detection metrics, as SeqNet's evaluator defines them."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -27,7 +28,7 @@ class Scores:
 
 
 def score(predictions: Predictions, protocol: Protocol, cbgm: bool = False) -> Scores:
-    precisions, ranks = search(predictions, protocol, cbgm)
+    precisions, ranks = Search(predictions, protocol, cbgm).score()
     scored = ~np.isnan(precisions)
     detection_ap, recall = detection(predictions, protocol.scenes)
     metrics = {
@@ -59,43 +60,65 @@ def detection(predictions: Predictions, scenes: list[Scene]) -> tuple[float, flo
     return summed_precision(np.sort(found.scores[hits]), np.sort(found.scores)) / count, len(hits) / count
 
 
-def search(predictions: Predictions, protocol: Protocol, cbgm: bool) -> tuple[np.ndarray, np.ndarray]:
-    """Each query's AP, and the rank of its first true match. A wrong match ranks first in a tie."""
-    queries = predictions.query_embeddings
-    if len(queries) != len(protocol.queries):
-        raise UserError(
-            f"{predictions.origin}: it has {len(queries):,} query embeddings, "
-            f"but the protocol '{protocol.name}' has {len(protocol.queries):,} queries"
-        )
-    context, context_index = predictions.context_embeddings, predictions.context_index
-    if cbgm and context is None:
-        raise UserError(f"{predictions.origin}: --cbgm needs context_index and context_embeddings in the file")
-    found = line_up(predictions, protocol.scenes, SEARCH_MIN_SCORE)
+class Search:
+    """Each query's ranking of the detections in its gallery. In a tie, a wrong match ranks first."""
 
-    # The detections that overlap a true match enough to be taken for it. Small people get some slack.
-    truth = protocol.match_box.astype(np.float64)
-    sides = truth[:, 2:] - truth[:, :2]
-    needed = np.minimum(0.5, sides.prod(1) / (sides + 10).prod(1))
-    matches, rows = found.pairs(protocol.match_image)
-    enough = box_iou(truth[matches], found.boxes[rows]) >= needed[matches]
-    matches, rows = matches[enough], rows[enough]
-    starts = protocol.match_query[matches].searchsorted(np.arange(len(queries) + 1))
+    def __init__(self, predictions: Predictions, protocol: Protocol, cbgm: bool) -> None:
+        if (count := len(predictions.query_embeddings)) != len(protocol.queries):
+            raise UserError(
+                f"{predictions.origin}: it has {count:,} query embeddings, "
+                f"but the protocol '{protocol.name}' has {len(protocol.queries):,} queries"
+            )
+        if cbgm and predictions.context_embeddings is None:
+            raise UserError(f"{predictions.origin}: --cbgm needs context_index and context_embeddings in the file")
+        self.predictions, self.protocol = predictions, protocol
+        self.context = predictions.context_embeddings if cbgm else None
+        self.found = found = line_up(predictions, protocol.scenes, SEARCH_MIN_SCORE)
 
-    precisions = np.where(protocol.true_matches > 0, 0.0, np.nan)
-    ranks = np.full(len(queries), np.inf)
-    findable = np.flatnonzero(np.diff(starts))
-    block = max(SIMILARITIES_AT_ONCE // max(len(found.scores), 1), 32)
-    for start in range(0, len(findable), block):
-        group = findable[start : start + block]
-        for query, similarity in zip(group, queries[group] @ found.embeddings.T, strict=True):
-            in_gallery = protocol.gallery(query).take(found.images)
-            if cbgm and context is not None:
-                people = np.concatenate([queries[query, None], context[context_index == query]])
-                match_context(similarity, in_gallery, people, found, *protocol.context_sizes)
-            own = slice(starts[query], starts[query + 1])
-            close = similarity[rows[own]]
-            hits = np.sort(close[best_of_each(matches[own], close)])
+        # The detections that overlap a true match enough to be taken for it. Small people get some slack.
+        truth = protocol.match_box.astype(np.float64)
+        sides = truth[:, 2:] - truth[:, :2]
+        needed = np.minimum(0.5, sides.prod(1) / (sides + 10).prod(1))
+        matches, rows = found.pairs(protocol.match_image)
+        enough = box_iou(truth[matches], found.boxes[rows]) >= needed[matches]
+        self.matches, self.rows = matches[enough], rows[enough]
+        self.starts = protocol.match_query[self.matches].searchsorted(np.arange(count + 1))
+
+    def _rankings(self, queries: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:
+        """For each: its similarity to every detection, which are in its gallery, and the true matches' rows."""
+        found, vectors = self.found, self.predictions.query_embeddings
+        block = max(SIMILARITIES_AT_ONCE // max(len(found.scores), 1), 32)
+        for start in range(0, len(queries), block):
+            group = queries[start : start + block]
+            for query, similarity in zip(group, vectors[group] @ found.embeddings.T, strict=True):
+                in_gallery = self.protocol.gallery(query).take(found.images)
+                if self.context is not None:
+                    people = np.concatenate(
+                        [vectors[query, None], self.context[self.predictions.context_index == query]]
+                    )
+                    match_context(similarity, in_gallery, people, found, *self.protocol.context_sizes)
+                own = slice(self.starts[query], self.starts[query + 1])
+                yield (
+                    similarity,
+                    in_gallery,
+                    self.rows[own][best_of_each(self.matches[own], similarity[self.rows[own]])],
+                )
+
+    def score(self) -> tuple[np.ndarray, np.ndarray]:
+        """Each query's AP, and the rank of its first true match."""
+        wanted = self.protocol.true_matches
+        precisions, ranks = np.where(wanted > 0, 0.0, np.nan), np.full(len(wanted), np.inf)
+        findable = np.flatnonzero(np.diff(self.starts))
+        for query, (similarity, in_gallery, rows) in zip(findable, self._rankings(findable), strict=True):
+            hits = np.sort(similarity[rows])
             ranked = np.sort(similarity[in_gallery & (similarity >= hits[0])])
-            precisions[query] = summed_precision(hits, ranked) / protocol.true_matches[query]
+            precisions[query] = summed_precision(hits, ranked) / wanted[query]
             ranks[query] = 1 + (ranked >= hits[-1]).sum() - (hits == hits[-1]).sum()
-    return precisions, ranks
+        return precisions, ranks
+
+    def best(self, query: int, count: int) -> list[tuple[int, float, bool]]:
+        """The first matches: each one's row in `found`, its similarity, and whether it is a true match."""
+        similarity, in_gallery, hits = next(self._rankings(np.array([query])))
+        rows = np.flatnonzero(in_gallery)
+        rows = rows[np.lexsort((np.isin(rows, hits), -similarity[rows]))[:count]]
+        return [(row, float(similarity[row]), row in hits) for row in rows.tolist()]

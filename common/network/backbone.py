@@ -14,8 +14,13 @@ from common.network.recompute import recomputed
 from common.network.weights import load_state
 
 STRIDE = 16
-# torchvision's original ImageNet weights, which the papers used.
-PRETRAINED = {"resnet18": "resnet18.tv_in1k", "resnet34": "resnet34.tv_in1k", "resnet50": "resnet50.tv_in1k"}
+# The ResNets' are torchvision's original ImageNet weights, which the papers used.
+PRETRAINED = {
+    "resnet18": "resnet18.tv_in1k",
+    "resnet34": "resnet34.tv_in1k",
+    "resnet50": "resnet50.tv_in1k",
+    "convnext": "convnext_tiny.fb_in1k",
+}
 
 
 class Backbone(nn.Module):
@@ -36,8 +41,12 @@ class Backbone(nn.Module):
 def build_backbone(config: NetworkConfig) -> tuple[Backbone, nn.Sequential, int]:
     """The backbone, the last stage, and that stage's channels."""
     model = _classifier(config)
-    stem = nn.Sequential(model.conv1, model.bn1, model.act1, model.maxpool)
-    *stages, last = (model.layer1, model.layer2, model.layer3, model.layer4)
+    if config.backbone == "convnext":
+        stem = model.stem
+        *stages, last = (nn.Sequential(stage.downsample, *stage.blocks) for stage in model.stages)
+    else:
+        stem = nn.Sequential(model.conv1, model.bn1, model.act1, model.maxpool)
+        *stages, last = (model.layer1, model.layer2, model.layer3, model.layer4)
     *channels, last_channels = (level["num_chs"] for level in model.feature_info[-4:])
     for part in (stem, *stages[: config.frozen_stages]):
         part.requires_grad_(False)
@@ -46,7 +55,10 @@ def build_backbone(config: NetworkConfig) -> tuple[Backbone, nn.Sequential, int]
 
 def _classifier(config: NetworkConfig) -> Any:
     name = PRETRAINED[config.backbone]
-    create = partial(timm.create_model, name, norm_layer=BatchNorm, zero_init_last=False)
+    options: dict[str, Any] = (
+        {} if config.backbone == "convnext" else {"norm_layer": BatchNorm, "zero_init_last": False}
+    )
+    create = partial(timm.create_model, name, **options)
     if config.weights == "imagenet":
         try:
             return create(pretrained=True)
@@ -60,5 +72,5 @@ def _classifier(config: NetworkConfig) -> Any:
         path = Path(config.weights)
         with reading(path, f"file of {config.backbone} weights"):
             state = timm.models.load_state_dict(str(path), weights_only=True)
-        load_state(model, {key: value for key, value in state.items() if not key.startswith("fc.")}, path)
+        load_state(model, {key: value for key, value in state.items() if not key.startswith(("fc.", "head.fc."))}, path)
     return model

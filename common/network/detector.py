@@ -8,7 +8,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from common.data.batches import Batch, Truth, to_device
-from common.network.backbone import build_backbone
+from common.network.backbone import STRIDE, build_backbone
 from common.network.boxes import BoxSet, RoIs, clip, decode, draw, encode
 from common.network.config import NetworkConfig
 from common.network.heads import NormAwareEmbedding, Projection, ProposalScorer, RoIBlocks
@@ -44,7 +44,7 @@ class Detector(nn.Module):
     """The network without any method. A method may change three things as it builds it:
 
     - insert blocks into `backbone.stages`;
-    - set `transform`, called with the map and each image's valid (rows, columns), to return a map;
+    - set `transform`, called with the map and the (B, 2) valid rows and columns of each image, to return a map;
     - replace `embedding` by a module with NormAwareEmbedding's contract.
     """
 
@@ -84,11 +84,13 @@ class Detector(nn.Module):
         self.stage1.recompute = self.stage2.recompute = heads
 
     def features(self, batch: Batch) -> FeatureMap:
-        values = self.backbone(batch.images)
+        return self.feature_map(batch.images, to_device([(w, h, w, h) for h, w in batch.sizes], batch.images.device))
+
+    def feature_map(self, images: Tensor, limits: Tensor) -> FeatureMap:
+        values = self.backbone(images)
         if self.transform is not None:
-            stride = batch.images.shape[2] // values.shape[2]
-            values = self.transform(values, [(-(-h // stride), -(-w // stride)) for h, w in batch.sizes])
-        return FeatureMap(values, to_device([(w, h, w, h) for h, w in batch.sizes], values.device))
+            values = self.transform(values, (limits[:, :2].flip(1) / STRIDE).ceil())
+        return FeatureMap(values, limits)
 
     def refine(self, features: FeatureMap, rois: RoIs, deltas: Tensor) -> Tensor:
         return clip(decode(deltas.detach(), rois.boxes, CODING), features.limits[rois.images])

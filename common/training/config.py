@@ -32,5 +32,7 @@ class ExecutionConfig:
     """How a run is carried out. None of it changes the result, so none is part of the run's identity."""
 
     workers: int | None = setting(None, "decoding processes; unless set, 0 on a CPU and 4 on a GPU", ge=0)
-    recomputed_stages: int = setting(3, "backbone stages that run again in the backward pass, to save memory", ge=0, le=3)
+    recomputed_stages: int = setting(
+        3, "backbone stages that run again in the backward pass, to save memory", ge=0, le=3
+    )
     activation_checkpointing: bool = setting(False, "do that with all three and with the RoI heads")

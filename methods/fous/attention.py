@@ -44,16 +44,31 @@ class InteractiveAttention(nn.Module):
         )
         return 2 * (self.alpha * self.norm(u).relu() + self.beta * v).sigmoid()
 
-    def forward(self, maps: Tensor, sizes: list[tuple[int, int]]) -> Tensor:
+    def forward(self, maps: Tensor, sizes: Tensor) -> Tensor:
         return self._attend(maps, sizes).to(maps.dtype)
 
     @float32
-    def _attend(self, maps: Tensor, sizes: list[tuple[int, int]]) -> Tensor:
-        valid = [own[:, :, :rows, :columns] for own, (rows, columns) in zip(maps.split(1), sizes, strict=True)]
-        gates = self.gate(torch.cat([F.adaptive_avg_pool2d(own, GRID) for own in valid]))
-        height, width = maps.shape[2:]
-        full = [
-            F.pad(F.interpolate(gate, size, mode="bilinear"), (0, width - size[1], 0, height - size[0]), value=1.0)
-            for gate, size in zip(gates.contiguous(memory_format=torch.channels_last).split(1), sizes, strict=True)
-        ]
-        return maps * torch.cat(full)
+    def _attend(self, maps: Tensor, sizes: Tensor) -> Tensor:
+        """Both resamplings are products with small matrices, so that images of any sizes share one batch."""
+        cells = maps.permute(0, 2, 3, 1)
+        down_rows, up_rows = resampling(sizes[:, 0], maps.shape[2])
+        down_columns, up_columns = resampling(sizes[:, 1], maps.shape[3])
+        grid = _along_both(down_rows, down_columns, cells).permute(0, 3, 1, 2)
+        return (cells * (1 + _along_both(up_rows, up_columns, self.gate(grid).permute(0, 2, 3, 1) - 1))).permute(
+            0, 3, 1, 2
+        )
+
+
+def resampling(valid: Tensor, length: int) -> tuple[Tensor, Tensor]:
+    """For each image's `valid` cells of an axis: (B, GRID, length) weights of adaptive average pooling, and
+    (B, length, GRID) weights of linear interpolation back. Both are 0 on the padding."""
+    valid = valid[:, None, None]
+    cell, place = torch.arange(length, device=valid.device), torch.arange(GRID, device=valid.device)[:, None]
+    inside = ((cell >= (place * valid / GRID).floor()) & (cell < ((place + 1) * valid / GRID).ceil())).to(valid.dtype)
+    at = ((cell + 0.5) * GRID / valid - 0.5).clamp(0, GRID - 1)
+    return inside / inside.sum(2, keepdim=True), ((1 - (at - place).abs()).clamp(min=0) * (cell < valid)).mT
+
+
+def _along_both(rows: Tensor, columns: Tensor, cells: Tensor) -> Tensor:
+    """(B, h, H) and (B, w, W) weights on (B, H, W, C) cells, to (B, h, w, C)."""
+    return columns[:, None] @ (rows @ cells.flatten(2)).unflatten(2, cells.shape[2:])

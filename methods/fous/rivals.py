@@ -16,7 +16,7 @@ class WholeMap(nn.Module):
         super().__init__()
         self.attention = attention
 
-    def forward(self, maps: Tensor, _sizes: list[tuple[int, int]]) -> Tensor:
+    def forward(self, maps: Tensor, _sizes: Tensor) -> Tensor:
         return float32(self.attention.forward)(maps).to(maps.dtype)
 
 
