@@ -36,7 +36,10 @@ def evaluate_predictions(
 ) -> dict[str, Any]:
     """Needs no torch, and no images unless it draws."""
     dataset, predictions = open_dataset(data), read_predictions(file, scoring)
-    return _results(predictions, dataset.protocol(scoring.protocol), scoring, out, figure)
+    protocol = dataset.protocol(scoring.protocol)
+    if protocol.name in dataset.subsets and len(predictions.query_embeddings) != len(protocol.queries):
+        predictions = predictions.narrowed(dataset.protocol().queries, protocol.queries)
+    return _results(predictions, protocol, scoring, out, figure)
 
 
 def evaluate_checkpoint(

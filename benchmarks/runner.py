@@ -16,7 +16,7 @@ from benchmarks.records import Cost, Evaluation, Metrics, Record
 from benchmarks.scoring import write_query_table
 from common.data.batches import resized
 from common.data.images import facts
-from common.errors import UserError, reading
+from common.errors import UserError, reading, writing
 from common.evaluation.inference import Inference
 from common.evaluation.metrics import score
 from common.evaluation.predictions import Predictions
@@ -49,13 +49,12 @@ def _sole_writer(folder: Path) -> Iterator[None]:
     lock = FileLock(folder / ".lock", blocking=False)
 
     def acquire() -> None:
-        try:
+        with writing(folder):
             folder.mkdir(parents=True, exist_ok=True)
-            lock.acquire()
-        except Timeout as error:
-            raise UserError(f"{folder}: another process is running this job") from error
-        except OSError as error:
-            raise UserError(f"{folder}: cannot write: {error.strerror or error}") from error
+            try:
+                lock.acquire()
+            except Timeout as error:
+                raise UserError(f"{folder}: another process is running this job") from error
 
     distributed.on_first_rank(acquire)
     try:

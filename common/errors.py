@@ -40,3 +40,12 @@ def reading(path: Path, kind: str) -> Iterator[None]:
     except Exception as error:
         cause = str(error).partition("\n")[0] or type(error).__name__
         raise UserError(f"{path}: not a valid {kind}: {cause}") from error
+
+
+@contextmanager
+def writing(path: Path) -> Iterator[None]:
+    """Blame `path` for a full disk, a lack of permission and the like."""
+    try:
+        yield
+    except OSError as error:
+        raise UserError(f"{path}: cannot write: {error.strerror or error}") from error

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO
 
-from common.errors import UserError
+from common.errors import UserError, writing
 
 MAX_ANNOTATION_BYTES = 2**30
 
@@ -15,7 +15,7 @@ MAX_ANNOTATION_BYTES = 2**30
 def atomic_write(path: Path) -> Iterator[BinaryIO]:
     """A file that replaces `path` once it is complete and on disk. Until then the old one stays."""
     partial = path.with_name(path.name + ".partial")
-    try:
+    with writing(path):
         path.parent.mkdir(parents=True, exist_ok=True)
         try:
             with partial.open("wb") as file:
@@ -25,8 +25,6 @@ def atomic_write(path: Path) -> Iterator[BinaryIO]:
             partial.replace(path)
         finally:
             partial.unlink(missing_ok=True)
-    except OSError as error:
-        raise UserError(f"{path}: cannot write: {error.strerror or error}") from error
 
 
 def write_text(path: Path, text: str) -> None:

@@ -12,6 +12,13 @@ settings.register_profile("seeded", derandomize=True, deadline=None, database=No
 settings.load_profile("seeded")
 
 
+def pytest_configure(config):
+    """Tests compare bit for bit, which only a CPU allows. test_cuda.py and the timings get the GPU."""
+    config.user_environment = dict(os.environ)
+    if not any("speed" in argument for argument in config.args):
+        os.environ["CUDA_VISIBLE_DEVICES"] = ""
+
+
 @pytest.fixture(scope="session")
 def pair(tmp_path_factory):
     """Two synthetic domains of 6 training and 4 test images. Both number their people from 0."""

@@ -50,7 +50,6 @@ def test_a_mistake_gets_one_message(line, message, pair, monkeypatch, capsys):
 
 
 def test_the_paper_recipe_is_the_default_for_own_data_and_warns_on_a_cpu(pair, monkeypatch, capsys):
-    monkeypatch.setattr("torch.cuda.is_available", lambda: False)
     arguments = ["--method", "daps", "--source", pair[0], "--target", pair[1], "--protocol", "none"]
     assert "The paper recipe is meant for a GPU" in call("run", arguments, monkeypatch, capsys)[2]
 

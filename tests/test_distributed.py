@@ -49,7 +49,7 @@ def two_rank_runs(pair, tmp_path_factory):
     out = tmp_path_factory.mktemp("ranks")
     launcher = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node=2", "--rdzv-backend=c10d"]
     launcher += ["--rdzv-endpoint=127.0.0.1:0", "--local-addr=127.0.0.1", "-m", __name__, *pair, out]
-    environment = os.environ | {"CUDA_VISIBLE_DEVICES": "", "GLOO_SOCKET_IFNAME": socket.if_nameindex()[0][1]}
+    environment = os.environ | {"GLOO_SOCKET_IFNAME": socket.if_nameindex()[0][1]}
     done = subprocess.run(launcher, cwd=ROOT, env=environment, capture_output=True, text=True, timeout=600, check=False)
     assert done.returncode == 0, done.stderr
     return out
@@ -62,13 +62,12 @@ def test_two_ranks_stay_equal_and_score_as_one_process_does(method, pair, two_ra
     assert [record[key] for key in ("world_size", "batch_per_device", "steps", "steps_skipped")] == [2, 1, 6, 1]
     assert record["identity"] != tiny_job(method, pair).identity
     assert all(value.isfinite().all() for key, value in saved_state(path.parent).items() if "threshold" not in key)
-    if not torch.cuda.is_available():  # the ranks ran on the CPU
-        monkeypatch.setitem(inference.PIXELS_PER_BATCH, "cpu", 1)
-        alone = evaluate_checkpoint(pair[1], path.parent / "checkpoint.pt", Scoring(), tmp_path)
-        assert {key: alone[key] for key in record["metrics"]} == pytest.approx(record["metrics"])
-        found, expected = (np.load(folder / "predictions.npz") for folder in (path.parent, tmp_path))
-        for key in ("image_index", "boxes", "embeddings", "query_embeddings"):
-            np.testing.assert_allclose(found[key], expected[key], atol=1e-4)
+    monkeypatch.setitem(inference.PIXELS_PER_BATCH, "cpu", 1)
+    alone = evaluate_checkpoint(pair[1], path.parent / "checkpoint.pt", Scoring(), tmp_path)
+    assert {key: alone[key] for key in record["metrics"]} == pytest.approx(record["metrics"])
+    found, expected = (np.load(folder / "predictions.npz") for folder in (path.parent, tmp_path))
+    for key in ("image_index", "boxes", "embeddings", "query_embeddings"):
+        np.testing.assert_allclose(found[key], expected[key], atol=1e-4)
 
 
 if __name__ == "__main__":

@@ -15,6 +15,7 @@ from common.errors import UserError
 from common.evaluation.metrics import score
 from common.evaluation.predictions import Predictions
 from tests import plain
+from tests.helpers import write_cuhk
 
 
 def random_case(seed, name="all-cameras", ties=True):
@@ -146,3 +147,18 @@ def test_scores_equal_the_reference_evaluators(real_data, real_annotations, case
     expected = json.loads((real_data / "scoring/expected.json").read_text())[case]
     results = evaluate_predictions(real_annotations / name, real_data / f"scoring/{name}.npz", Scoring(protocol))
     assert {key: results[key] for key in expected} == pytest.approx(expected, abs=0.01)
+
+
+def test_a_subset_takes_its_queries_out_of_predictions_for_all(tmp_path):
+    box, names = [10, 10, 20, 40], ["a.jpg", "b.jpg", "c.jpg", "d.jpg"]
+    first = (("a.jpg", box), [("b.jpg", box), ("d.jpg", [])])
+    second = (("c.jpg", box), [("d.jpg", box), ("b.jpg", [])])
+    protocols = {
+        ("train_test/TestG100.mat", "TestG100"): [first, second],
+        ("subset/Occlusion.mat", "Occlusion1"): [second],
+    }
+    write_cuhk(tmp_path, dict.fromkeys(names, (box,)), names, [], protocols)
+    found = (np.array([1, 3]), np.array([[10, 10, 30, 50]] * 2), np.ones(2), np.eye(2))
+    Predictions(np.array(names), *found, np.eye(2), np.array([0, 1]), np.eye(2)).save(tmp_path / "all.npz")
+    results = evaluate_predictions(tmp_path, tmp_path / "all.npz", Scoring("occlusion", cbgm=True))
+    assert (results["queries"], results["mAP"]) == (1, 100)

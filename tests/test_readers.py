@@ -190,3 +190,12 @@ def test_real_folders_give_their_known_counts(real_data, name, counts):
         test_boxes,
         len(protocol.queries),
     ) == counts
+
+
+def test_a_target_needs_no_training_annotations(prw, cuhk):
+    for root, pattern in ((prw, "annotations/c?s1_*"), (cuhk, "**/Train.mat")):
+        frames = [scene.frame for scene in open_dataset(root).train_scenes()]
+        for path in list(root.glob(pattern)):
+            path.unlink()
+        assert open_dataset(root).train_frames() == frames
+        assert open_dataset(root).protocol().queries

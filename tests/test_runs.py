@@ -1,5 +1,6 @@
 """A run's identity, its folder, and the ways in which it can fail."""
 
+import copy
 import json
 import math
 import resource
@@ -27,6 +28,21 @@ from tests.helpers import ready_to_step, tiny_job
 def test_the_paper_schedule_warms_up_over_an_epoch_and_drops_at_the_sixteenth():
     rates = [learning_rate(TrainingConfig(), step, 101) / 0.0024 for step in (0, 50, 100, 16 * 101 - 1, 16 * 101)]
     assert rates == pytest.approx([0.001, 0.5005, 1, 1, 0.1])
+
+
+def test_two_steps_equal_plain_sgd_with_clipping_and_decay(pair):
+    job = tiny_job("daps", pair, start_epoch=0, optimizer="sgd", precision="fp32", clip_norm=0.5, weight_decay=0.1)
+    trainer, source, target = ready_to_step(job)
+    velocities = {}
+    for step in range(2):
+        plain = copy.deepcopy(trainer.method)
+        sum(plain(source, target, Streams(step)).values()).backward()
+        trained = {name: parameter for name, parameter in plain.named_parameters() if parameter.grad is not None}
+        norm = sum(parameter.grad.double().square().sum() for parameter in trained.values()).sqrt().item()
+        trainer.step(source, target, Streams(step), 0.5)
+        for name, parameter in trained.items():
+            velocities[name] = 0.9 * velocities.get(name, 0) + parameter.grad * 0.5 / norm + 0.1 * parameter.detach()
+            torch.testing.assert_close(trainer.method.get_parameter(name), parameter - 0.5 * velocities[name])
 
 
 def test_an_epoch_shows_every_image_before_any_again():

@@ -22,6 +22,7 @@ class CUHKSYSU(Dataset):
     format = "cuhk-sysu"
     marks = ("annotation/Images.mat", "annotation/pool.mat", "Image/SSM")
     protocols = tuple(LISTS)
+    subsets = ("occlusion", "resolution")
 
     def train_frames(self) -> list[Frame]:
         return [self._frame(name) for name in sorted(self._boxes.keys() - set(self._test_names))]

@@ -17,6 +17,7 @@ class Dataset(ABC):
     format: ClassVar[str]
     marks: ClassVar[tuple[str, ...]]  # what identifies the format: by default any one of these paths
     protocols: ClassVar[tuple[str, ...]] = ("all-cameras", "cross-camera")  # the default comes first
+    subsets: ClassVar[tuple[str, ...]] = ()  # those with only some of the queries
     labelled: ClassVar[bool] = True
 
     def __init__(self, root: Path, name: str, file: Path | None = None) -> None:

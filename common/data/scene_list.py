@@ -35,9 +35,10 @@ class SceneList(Dataset):
         return dict(splits) or {found[0]: None}
 
     def frame(self, written: str) -> Frame:
-        """The image that an annotation names: relative to the annotation file, or to `images/` beside it."""
+        """The image that an annotation names: relative to the dataset's folder, or to `images/` in it."""
         name = PureWindowsPath(written).as_posix()
-        places = (self.root / name, self.root / "images" / name)
+        folder = self.root.parent if self.root.name == "annotations" else self.root
+        places = (folder / name, folder / "images" / name, self.root / name)
         return Frame(name, next(filter(Path.exists, places), places[0]))
 
     @abstractmethod

@@ -1,12 +1,13 @@
 """The predictions file: an .npz without pickles, which any code can write."""
 
 import zipfile
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from common.data.scenes import Query
 from common.errors import UserError, reading
 from common.files import atomic_write
 
@@ -38,6 +39,18 @@ class Predictions:
     context_embeddings: np.ndarray | None = None
     true_boxes: bool = False
     origin: str = "the predictions"  # for messages
+
+    def narrowed(self, every: list[Query], wanted: list[Query]) -> "Predictions":
+        """Predictions for `every` query, cut down to those `wanted`."""
+        position = {(query.frame, query.box): row for row, query in enumerate(every)}
+        rows = [position.get((query.frame, query.box), -1) for query in wanted]
+        if len(self.query_embeddings) != len(every) or -1 in rows:
+            raise UserError(f"{self.origin}: it does not have embeddings for this protocol's {len(wanted):,} queries")
+        narrowed = replace(self, query_embeddings=self.query_embeddings[rows])
+        if self.context_index is None or self.context_embeddings is None:
+            return narrowed
+        queries, people = np.nonzero(np.array(rows)[:, None] == self.context_index)
+        return replace(narrowed, context_index=queries, context_embeddings=self.context_embeddings[people])
 
     def save(self, path: Path) -> None:
         arrays = {key: array for key in LAYOUT if (array := getattr(self, key)) is not None}

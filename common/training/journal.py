@@ -4,7 +4,7 @@ import json
 import math
 from pathlib import Path
 
-from common.errors import UserError
+from common.errors import writing
 from common.training import distributed
 
 
@@ -17,9 +17,9 @@ class Journal:
         if distributed.rank() == 0:
             from torch.utils.tensorboard import SummaryWriter  # slow to import
 
-            self.events = SummaryWriter(folder / "tensorboard", purge_step=step + 1)
-            with self.path.open("ab") as file:
+            with writing(self.path), self.path.open("ab") as file:
                 file.truncate(min(size, file.tell()))
+                self.events = SummaryWriter(folder / "tensorboard", purge_step=step + 1)
 
     @property
     def size(self) -> int:
@@ -29,14 +29,12 @@ class Journal:
         if self.events is None:
             return
         finite = {name: value if math.isfinite(value) else None for name, value in values.items()}
-        try:
-            with self.path.open("a") as file:
-                print(json.dumps({"kind": kind, "epoch": epoch, "step": step, **finite}), file=file)
+        with writing(self.path), self.path.open("a") as file:
+            print(json.dumps({"kind": kind, "epoch": epoch, "step": step, **finite}), file=file, flush=True)
             for name, value in values.items():
                 self.events.add_scalar(f"{kind}/{name}", value, step)
-        except OSError as error:
-            raise UserError(f"{self.path}: cannot write: {error.strerror or error}") from error
 
     def close(self) -> None:
         if self.events is not None:
-            self.events.close()
+            with writing(self.path.parent / "tensorboard"):
+                self.events.close()

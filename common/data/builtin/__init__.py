@@ -6,7 +6,7 @@ from pathlib import Path
 from filelock import FileLock
 from platformdirs import user_cache_path
 
-from common.errors import UserError
+from common.errors import writing
 
 PAIR = ("synthetic-day", "synthetic-night")
 # Results on the pair stay comparable only while its pictures do. New pictures need a new edition.
@@ -19,7 +19,7 @@ def folder(name: str) -> Path:
     if not root.exists():
         from common.data.builtin.render import render_dataset
 
-        try:
+        with writing(root):
             root.parent.mkdir(parents=True, exist_ok=True)
             with FileLock(root.with_suffix(".lock")):
                 if not root.exists():
@@ -27,6 +27,4 @@ def folder(name: str) -> Path:
                     shutil.rmtree(partial, ignore_errors=True)
                     render_dataset(name, partial, SEED)
                     partial.rename(root)
-        except OSError as error:
-            raise UserError(f"{root}: cannot write the built-in data: {error.strerror or error}") from error
     return root
