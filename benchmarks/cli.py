@@ -2,6 +2,7 @@
 
 import argparse
 import dataclasses
+import io
 import json
 import logging
 import os
@@ -140,6 +141,8 @@ def launch(main: Callable[[], int | None]) -> NoReturn:
     log.addHandler(logging.StreamHandler())
     log.setLevel(logging.INFO if first_rank else logging.ERROR)
     log.propagate = False
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # a name that the terminal cannot show is no failure
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
         status = main() or 0

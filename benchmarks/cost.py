@@ -34,9 +34,8 @@ def measure_costs(
         name = re.sub(r"[^\w.-]", "_", setup.name) + "-" + fingerprint([json.dumps(conditions).encode()])[:10]
         path = out / "cost" / f"cost-{name}.json"
         if not (reuse and path.exists() and CostRecord.load(path).commit == provenance.commit()):
-            log.info(
-                "Measuring %s: %s recipe, %s, %s", setup.title, recipe, setup.runtime.precision, setup.runtime.hardware
-            )
+            label = " ".join([setup.title, *cli.as_flags(setup.changes(setup.recorded_settings()))])
+            log.info("Measuring %s: %s recipe, %s, %s", label, recipe, setup.runtime.precision, setup.runtime.hardware)
             with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
                 process.submit(measure, setup, repeats).result().save(path)
         records.append(CostRecord.load(path))

@@ -1,5 +1,6 @@
 """Counting parameters, multiply-adds, saved activations and waits for the device."""
 
+import warnings
 from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -64,7 +65,8 @@ def inference_gmacs(detector: Detector, size: tuple[int, int]) -> float:
 
 
 def fvcore_gmacs(detector: Detector, size: tuple[int, int]) -> float:
-    from fvcore.nn import FlopCountAnalysis
+    with warnings.catch_warnings(action="ignore", category=FutureWarning):  # it uses torch.jit
+        from fvcore.nn import FlopCountAnalysis
 
     model = FixedInference(detector, size)
     analysis = (

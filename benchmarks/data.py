@@ -140,7 +140,10 @@ def main() -> int:
         cli.print_json(result)
     else:
         columns, faults = ["images", "boxes", "identities", "queries"], result["faults"]
-        rows = [[split, *(f"{own.get(name, 0):,}" for name in columns)] for split, own in result["splits"].items()]
+        rows = [
+            [split, *(f"{own[name]:,}" if name in own else "" for name in columns)]
+            for split, own in result["splits"].items()
+        ]
         notes = [f"warning: {text}" for text in result["warnings"]] + [
             f"fault: {text}" for text in faults[:FAULTS_LISTED]
         ]

@@ -17,7 +17,7 @@ def fingerprint(parts: Iterable[bytes]) -> str:
 
 
 def frame_parts(frames: Iterable[Frame]) -> Iterator[bytes]:
-    return (frame.name.encode() + facts(frame).digest for frame in frames)
+    return (frame.name.encode(errors="surrogateescape") + facts(frame).digest for frame in frames)
 
 
 def scene_parts(scenes: list[Scene]) -> Iterator[bytes]:

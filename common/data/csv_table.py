@@ -3,6 +3,7 @@
 import csv
 import io
 import re
+import unicodedata
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -130,4 +131,4 @@ def _label(text: str) -> str | None:
     if NUMBER.fullmatch(text):
         number = Decimal(text.replace(",", "."))
         return None if number < 0 else f"{number.normalize():f}"
-    return None if text.lower() in NOTHING else text
+    return None if text.lower() in NOTHING else unicodedata.normalize("NFC", text)

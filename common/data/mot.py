@@ -8,7 +8,7 @@ import numpy as np
 from common.data.images import facts
 from common.data.listing import IMAGE_SUFFIXES, entries, files
 from common.data.scene_list import SceneList
-from common.data.scenes import UNLABELLED, Frame, Scene, corners, make_scene
+from common.data.scenes import UNLABELLED, Frame, Scene, corners, make_scene, renumber
 from common.errors import UserError, reading
 from common.files import read_annotation
 
@@ -30,7 +30,7 @@ class MOT(SceneList):
 
     def read(self) -> dict[str | None, list[Scene]]:
         sequences = enumerate(_sequences(self.root))
-        return {None: [scene for index, folder in sequences for scene in self._scenes(folder, index)]}
+        return {None: renumber([scene for index, folder in sequences for scene in self._scenes(folder, index)])}
 
     def _scenes(self, folder: Path, index: int) -> list[Scene]:
         path = folder / TRUTH
