@@ -35,7 +35,7 @@ def main() -> None:
     parser.add_argument("--gallery", required=True, type=Path, metavar="PATH", help="a folder of images, or a video")
     parser.add_argument("--top", type=int, default=11, metavar="N", help="matches to list (default: 11)")
     parser.add_argument(
-        "--threshold", type=float, default=0.6, metavar="X", help="with no match this similar: not here (default: 0.6)"
+        "--threshold", type=float, default=0.7, metavar="X", help="with no match this similar: not here (default: 0.7)"
     )
     parser.add_argument(
         "--every", type=float, default=0.5, metavar="S", help="seconds between video frames (default: 0.5)"
