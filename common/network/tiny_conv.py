@@ -1,5 +1,8 @@
 """A 3x3 convolution for maps of a few cells."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
@@ -9,6 +12,8 @@ FEW_CELLS = 16
 
 class TinyMapConv(nn.Conv2d):
     """In bfloat16, oneDNN's convolution takes 2.5 times as long on such maps as one product with their patches."""
+
+    matrices: dict[bool, Tensor] | None = None  # see `matrices_kept`
 
     def forward(self, x: Tensor) -> Tensor:
         _, _, height, width = x.shape
@@ -23,7 +28,23 @@ class TinyMapConv(nn.Conv2d):
         grid = F.pad(torch.arange(height * width).view(height, width), (1, 1, 1, 1), value=height * width)
         taps = grid.unfold(0, 3, self.stride[0]).unfold(1, 3, self.stride[1])
         patches = cells.index_select(1, taps.flatten()).view(count, *taps.shape[:2], 9 * channels)
-        return F.linear(patches, self.weight.permute(0, 2, 3, 1).flatten(1), self.bias).permute(0, 3, 1, 2)
+        kept = {} if self.matrices is None else self.matrices
+        if (with_gradient := torch.is_grad_enabled()) not in kept:
+            kept[with_gradient] = self.weight.permute(0, 2, 3, 1).flatten(1).to(x.dtype)
+        return F.linear(patches, kept[with_gradient], self.bias).permute(0, 3, 1, 2)
+
+
+@contextmanager
+def matrices_kept(module: nn.Module) -> Iterator[None]:
+    """Around one step's passes, which then share one cast of each weight. Autocast shares none of a view."""
+    layers = [layer for layer in module.modules() if isinstance(layer, TinyMapConv)]
+    for layer in layers:
+        layer.matrices = {}
+    try:
+        yield
+    finally:
+        for layer in layers:
+            layer.matrices = None
 
 
 def suit_tiny_maps(module: nn.Module) -> None:

@@ -9,6 +9,7 @@ from torch import nn
 from torch.nn.parallel import DistributedDataParallel
 
 from common.data.batches import Batch
+from common.network.tiny_conv import matrices_kept
 from common.streams import Streams
 from common.training import distributed
 from common.training.config import TrainingConfig
@@ -62,10 +63,11 @@ class Trainer:
         """A step that is not finite on some rank leaves weights, statistics and memories as they were."""
         torch._foreach_copy_(self._statistics_before, self._statistics)
         torch.manual_seed(streams.seed)  # for a method that draws from the global stream
-        with self.runtime.autocast():
-            losses = self.model(source, target, streams)
-        values = torch.stack(list(losses.values()))
-        self.scaler.scale(values.sum()).backward()
+        with matrices_kept(self.method):
+            with self.runtime.autocast():
+                losses = self.model(source, target, streams)
+            values = torch.stack(list(losses.values()))
+            self.scaler.scale(values.sum()).backward()
         self.scaler.unscale_(self.optimizer)
         norm = nn.utils.clip_grad_norm_(self.parameters, self.config.clip_norm, foreach=True)
 
