@@ -55,7 +55,8 @@ class Parser(argparse.ArgumentParser):
             "--protocol",
             metavar="P",
             help="all-cameras (default) or cross-camera; for CUHK-SYSU gallery-100 (default), "
-            "gallery-50 to gallery-4000, gallery-all, occlusion or resolution",
+            "gallery-50 to gallery-4000, gallery-all, occlusion or resolution; "
+            "validation holds out some of the training identities, for tuning",
         )
         self.add_argument("--true-boxes", action="store_true", help="search among the true boxes, not detections")
         self.add_argument("--cbgm", action="store_true", help="use SeqNet's context matching")

@@ -1,4 +1,4 @@
-"""Convert a checkpoint of the released DAPS, DDAM-PS or FOUS, so that `evaluate` can score it."""
+"""Convert a checkpoint of the released DAPS, DDAM-PS, FOUS or DSCA, so that `evaluate` can score it."""
 
 from dataclasses import asdict
 from pathlib import Path
@@ -12,7 +12,7 @@ from common.progress import log
 from methods import find_method
 
 # Where a release's network differs from our default for that method.
-RELEASES: dict[str, dict[str, Any]] = {"daps": {}, "ddam": {}, "fous": {"attention": "cbam"}}
+RELEASES: dict[str, dict[str, Any]] = {"daps": {}, "ddam": {}, "fous": {"attention": "cbam"}, "dsca": {}}
 
 
 def convert(method: str, released: Path, out: Path) -> None:
@@ -32,7 +32,7 @@ def convert(method: str, released: Path, out: Path) -> None:
     missing, unknown, misshapen = set(state) - {"_extra_state"}, [], []
     with reading(released, "released checkpoint"):
         for key, tensor in content["model"].items():
-            ours = our_key(key, decoupled=method == "ddam")
+            ours = our_key(key, method)
             if ours in missing:
                 missing.remove(ours)
                 shape = state[ours].shape

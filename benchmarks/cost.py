@@ -10,7 +10,7 @@ from typing import Any
 
 from benchmarks import cli
 from benchmarks.cost_records import CostRecord, cost_tables
-from benchmarks.experiments import Variant, cost_variants
+from benchmarks.variants import Variant, cost_variants
 from common.errors import UserError
 from common.progress import log
 from common.training.recipes import Recipe
@@ -55,7 +55,7 @@ def main() -> None:
     arguments, settings = parser.parse_with_settings(named, unless_help=[] if named else METHODS)
     if arguments.repeats < 1:
         raise UserError("--repeats must be at least 1")
-    variants = [Variant(name) for name in named] or cost_variants([Variant(name) for name in METHODS])
+    variants = [Variant(name) for name in named] or cost_variants(list(METHODS))
     records = measure_costs(
         [variant.given(settings) for variant in variants], arguments.recipe, arguments.out, arguments.repeats
     )

@@ -7,7 +7,7 @@ from typing import Any
 
 from benchmarks.cli import as_flags
 from benchmarks.records import Stored, table_order
-from benchmarks.tables import Table
+from benchmarks.reporting.tables import Table
 
 
 class CostRecord(Stored):

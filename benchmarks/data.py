@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from benchmarks import cli, pictures
-from benchmarks.tables import Table
+from benchmarks.reporting.tables import Table
 from common.data.dataset import Dataset
 from common.data.formats import open_dataset
 from common.data.images import check_boxes, facts, read_image

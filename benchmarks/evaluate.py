@@ -7,8 +7,8 @@ from typing import Any
 from benchmarks import cli
 from benchmarks.pictures import check_picture_name
 from benchmarks.qualitative import draw_matches
+from benchmarks.reporting.tables import Table
 from benchmarks.scoring import Scoring, write_query_table
-from benchmarks.tables import Table
 from common.data.formats import open_dataset
 from common.data.scenes import Protocol
 from common.errors import UserError

@@ -51,7 +51,7 @@ def measure(setup: Setup, repeats: int) -> CostRecord:
         """At a rate of 0, so that every step does the same work. float16 first finds its loss scale."""
         for _ in range(20):
             source = work.batch(labelled=True) if method.wants_source else None
-            target = work.batch(labelled=annotations is not None) if adapts else None
+            target = work.batch(labelled=annotations is not None) if adapts and method.wants_target else None
             outcome = trainer.step(source, target, Streams(0), rate=0.0)
             if outcome.applied:
                 return
@@ -64,6 +64,8 @@ def measure(setup: Setup, repeats: int) -> CostRecord:
         for index in range(1, setup.training.epochs):
             if (annotations := method.prepare_epoch(work.epoch(index))) is not None:
                 break
+        else:
+            del samples["early_step"]
     if annotations is not None:
         later = work.epoch(setup.training.epochs)
         samples["labelling"] = timings(lambda: method.prepare_epoch(later), min(repeats, 3), runtime)

@@ -24,7 +24,8 @@ class Stored(_Part):
     format_version: int = FORMAT_VERSION
 
     def save(self, path: Path) -> None:
-        write_text(path, self.model_dump_json(indent=1) + "\n")
+        lines = (f" {json.dumps(name)}: {json.dumps(value)}" for name, value in self.model_dump(mode="json").items())
+        write_text(path, "{\n" + ",\n".join(lines) + "\n}\n")
 
     @classmethod
     def load(cls, path: Path) -> Self:
@@ -77,6 +78,10 @@ class Evaluation(_Part):
     cbgm: bool
     precision: str
     bn_branch: str
+    # For each identity with a scored query, in ascending order: its queries, and their mean AP.
+    identity_queries: list[int] = []
+    identity_ap: list[float] = []
+    gallery_map: dict[int, float] = {}  # mAP in drawn galleries of so many images
 
 
 class Record(Stored):
@@ -98,6 +103,7 @@ class Record(Stored):
     batch_per_device: int
     metrics: Metrics | None  # both None if the target has nothing to score on
     evaluation: Evaluation | None
+    diagnostics: list[dict[str, float]] = []  # of each epoch
     cost: Cost
     data: Data
     versions: dict[str, str]

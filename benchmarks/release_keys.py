@@ -1,6 +1,7 @@
-"""The names that the released DAPS, DDAM-PS and FOUS give to our detector's weights."""
+"""The names that the released DAPS, DDAM-PS, FOUS and DSCA give to our detector's weights."""
 
 import re
+from typing import Any
 
 # What inference never reads: memories, discriminators, and DDAM-PS's mixer with its unused BN branch.
 DROPPED = re.compile(
@@ -35,12 +36,20 @@ RENAMES = [
     (r"(refiner|shallow|deep)\.0\.", r"\1.linear."),
     (r"(refiner|shallow|deep)\.1\.", r"\1.norm."),
 ]
+# And then, for one release alone: DDAM-PS has two NAEs, and DSCA's filter moves each stage's later blocks.
+OWN_RENAMES: dict[str, list[tuple[str, Any]]] = {
+    "ddam": [(r"^embedding\.(?!detection)", "embedding.reid.")],
+    "dsca": [
+        (r"^(backbone\.stages\.\d)\.([2-9])\.", lambda found: f"{found[1]}.{int(found[2]) + 1}."),
+        (r"\.AdaptiveFilter\.", ".2."),
+    ],
+}
 
 
-def our_key(key: str, decoupled: bool) -> str | None:
-    """None for a key that is dropped. `decoupled` is for a network with two NAEs."""
+def our_key(key: str, method: str) -> str | None:
+    """None for a key that is dropped."""
     if DROPPED.match(key.removeprefix("module.")):
         return None
-    for pattern, replacement in RENAMES:
+    for pattern, replacement in RENAMES + OWN_RENAMES.get(method, []):
         key = re.sub(pattern, replacement, key)
-    return re.sub(r"^embedding\.(?!detection)", "embedding.reid.", key) if decoupled else key
+    return key

@@ -5,8 +5,8 @@ from pathlib import Path
 from typing import Any
 
 from benchmarks import cli
-from benchmarks.comparison import comparison_tables
 from benchmarks.records import Record
+from benchmarks.reporting.comparison import comparison_tables
 from benchmarks.scoring import Scoring
 from common.data.formats import open_dataset
 from common.progress import log
@@ -25,6 +25,7 @@ def run(
     settings: Mapping[str, Any] | None = None,
     scoring: Scoring | None = None,
     out: Path = Path("runs"),
+    warm_ups: Path | None = None,
 ) -> dict[Path, Record]:
     """Each direction's folder and record. Both are checked before either trains."""
     first, second = open_dataset(source), open_dataset(target)
@@ -38,7 +39,7 @@ def run(
         log.warning("The %s recipe is meant for a GPU, and none was found. On a CPU use --recipe small.", recipe)
     directions = [(first, second), (second, first)][: 1 + both]
     jobs = [plan_job(method, *direction, recipe, seed, settings, scoring) for direction in directions]
-    return {job.folder(out): run_job(job, out) for job in jobs}
+    return {job.folder(out): run_job(job, out, warm_ups) for job in jobs}
 
 
 def main() -> None:
@@ -49,6 +50,7 @@ def main() -> None:
     parser.add_argument("--seed", type=int, default=0, metavar="S", help="(default: 0)")
     parser.add_scoring()
     parser.add_out()
+    parser.add_argument("--warm-ups", type=Path, metavar="DIR", help="share the warm-up with other runs through DIR")
     parser.add_json()
     arguments, settings = parser.parse_with_settings(cli.named_methods()[:1])
     pair, recipe = cli.pair_and_recipe(arguments)
@@ -65,6 +67,7 @@ def main() -> None:
             settings=settings,
             scoring=Scoring(arguments.protocol, arguments.true_boxes, arguments.cbgm),
             out=arguments.out,
+            warm_ups=arguments.warm_ups,
         )
         if distributed.rank() > 0:
             return

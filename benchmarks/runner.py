@@ -3,7 +3,8 @@
 import json
 import statistics
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
+from dataclasses import replace
 from pathlib import Path
 
 import torch
@@ -13,10 +14,11 @@ from benchmarks import provenance
 from benchmarks.counting import DETECTIONS, inference_gmacs, inference_parameters, parameters
 from benchmarks.job import Job
 from benchmarks.records import Cost, Evaluation, Metrics, Record
-from benchmarks.scoring import write_query_table
-from common.data.batches import resized
-from common.data.images import facts
+from benchmarks.scoring import by_identity, write_query_table
+from common.adaptation.diagnostics import Diagnostics
+from common.data.scenes import Scene
 from common.errors import UserError, reading, writing
+from common.evaluation.gallery_sizes import map_by_gallery_size
 from common.evaluation.inference import Inference
 from common.evaluation.metrics import score
 from common.evaluation.predictions import Predictions
@@ -30,15 +32,18 @@ from common.training.loop import Loop, Progress
 from common.training.method import Method
 
 
-def run_job(job: Job, out: Path) -> Record:
-    """The job's record. A finished job is only read, and a stopped one continues."""
+def run_job(job: Job, out: Path, warm_ups: Path | None = None) -> Record:
+    """The job's record. A finished job is only read, and a stopped one continues.
+
+    In the folder `warm_ups` it finds the warm-up that it shares with another job, or leaves it there.
+    """
     folder = job.folder(out)
     path = folder / "record.json"
     if distributed.on_first_rank(path.exists):
         log.info("Already finished: %s", folder)
         return Record.load(path)
     with _sole_writer(folder), _memory_advice():
-        method, progress = _train(job, folder)
+        method, progress = _train(job, folder, warm_ups)
         inference = Inference(method.detector, job.setup.runtime)
         predictions = inference.predict(job.protocol, job.scoring.true_boxes) if job.protocol else None
         return distributed.on_first_rank(lambda: _record(job, folder, method, progress, predictions))
@@ -77,7 +82,7 @@ def _memory_advice() -> Iterator[None]:
         raise
 
 
-def _train(job: Job, folder: Path) -> tuple[Method, Progress]:
+def _train(job: Job, folder: Path, warm_ups: Path | None) -> tuple[Method, Progress]:
     setup, path = job.setup, folder / "checkpoint.pt"
     steps = setup.training.epochs * job.steps_per_epoch
     log.info(
@@ -89,27 +94,59 @@ def _train(job: Job, folder: Path) -> tuple[Method, Progress]:
         log.info(
             "%s has no labelled test split: the model will be saved, and there is nothing to score", job.target.name
         )
-    saved = Checkpoint.load(path) if path.exists() else None
+    shared_steps, shared_identity = job.warm_up or (0, "")
+    shared = warm_ups / f"{shared_identity}.pt" if warm_ups and shared_steps else None
+    start, identity = path, job.identity
+    if shared and distributed.on_first_rank(lambda: shared.exists() and not path.exists()):
+        start, identity = shared, shared_identity
+    saved = Checkpoint.load(start) if start.exists() else None
     trainer = setup.trainer(job.seed, pretrained=saved is None)
     progress = Progress()
     if saved is not None:
-        if saved.identity != job.identity:
-            raise UserError(f"{path}: this checkpoint belongs to another run. Move it away to start afresh.")
-        load_state(trainer.method, saved.state, path)
-        with reading(path, "checkpoint"):
+        if saved.identity != identity:
+            raise UserError(f"{start}: this checkpoint belongs to another run. Move it away to start afresh.")
+        load_state(trainer.method, saved.state, start)
+        with reading(start, "checkpoint"):
             progress = Progress(**(saved.progress or {}))
             if progress.step < steps:
                 trainer.load_state_dict(saved.trainer or {})
-        log.info("Resuming at step %d", progress.step)
+        if start != path:
+            progress.log_size = 0
+        log.info("Resuming at step %d%s", progress.step, "" if start == path else ", from a shared warm-up")
         del saved
 
     def save(progress: Progress) -> None:
         state, rest = trainer.method.state_dict(), trainer.state_dict() if progress.step < steps else None
         checkpoint = Checkpoint(setup.name, job.settings, state, job.identity, vars(progress), rest)
         distributed.on_first_rank(lambda: checkpoint.save(path))
+        if shared and progress.step == shared_steps and not progress.finished:
+            distributed.on_first_rank(lambda: _offer(replace(checkpoint, identity=shared_identity), shared))
 
-    Loop(trainer, job.labelled, job.unlabelled, job.steps_per_epoch, Streams(job.seed), folder, save, progress).run()
+    with closing(Diagnostics(trainer.method, _true_scenes(job))) as observer:
+        streams = Streams(job.seed)
+        Loop(
+            trainer, job.labelled, job.unlabelled, job.steps_per_epoch, streams, folder, save, progress, observer
+        ).run()
     return trainer.method, progress
+
+
+def _offer(warm_up: Checkpoint, path: Path) -> None:
+    """Runs that started together may reach the end of their warm-up together."""
+    with writing(path), FileLock(path.with_suffix(".lock")):
+        if not path.exists():
+            warm_up.save(path)
+
+
+def _true_scenes(job: Job) -> list[Scene] | None:
+    """The labels of the target's training images, for the diagnostics alone. Training does not need them."""
+    if not job.unlabelled or not job.target.labelled:
+        return None
+    try:
+        scenes = {scene.frame: scene for scene in job.target.train_scenes()}
+    except UserError as error:
+        log.info("Pseudo-labels will not be compared with true ones: %s", error)
+        return None
+    return [scenes[frame] for frame in job.unlabelled]
 
 
 def _score(
@@ -120,6 +157,7 @@ def _score(
     predictions.save(folder / "predictions.npz")
     scores = score(predictions, job.protocol, job.scoring.cbgm)
     write_query_table(folder / "queries.csv", job.protocol, scores)
+    identity_queries, identity_ap = by_identity(job.protocol, scores)
     return Metrics(**scores.metrics), Evaluation(
         protocol=job.protocol.name,
         queries=len(job.protocol.queries) - scores.queries_left_out,
@@ -128,6 +166,9 @@ def _score(
         cbgm=job.scoring.cbgm,
         precision=job.setup.runtime.precision,
         bn_branch=method.detector.tested_with,
+        identity_queries=identity_queries,
+        identity_ap=identity_ap,
+        gallery_map=map_by_gallery_size(predictions, job.protocol, job.scoring.cbgm),
     )
 
 
@@ -137,8 +178,6 @@ def _record(job: Job, folder: Path, method: Method, progress: Progress, predicti
     for role, dataset in (("source", job.source), ("target", job.target)):
         if drawn := dataset.drawn():
             write_text(folder / f"{role}-split.json", json.dumps(drawn))
-    sizes = map(facts, job.protocol.frames if job.protocol else job.unlabelled or [s.frame for s in job.labelled])
-    usual_size = statistics.mode(resized(size.height, size.width, setup.network) for size in sizes)
     record = Record(
         identity=job.identity,
         method=setup.name,
@@ -156,11 +195,12 @@ def _record(job: Job, folder: Path, method: Method, progress: Progress, predicti
         batch_per_device=setup.training.batch_size // distributed.world_size(),
         metrics=metrics,
         evaluation=evaluation,
+        diagnostics=progress.diagnostics,
         cost=Cost(
             parameters=parameters(method),
             inference_parameters=inference_parameters(method.detector),
-            gmacs=inference_gmacs(method.detector, usual_size),
-            gmacs_image=usual_size,
+            gmacs=inference_gmacs(method.detector, job.usual_size),
+            gmacs_image=job.usual_size,
             gmacs_proposals=setup.network.test_proposals,
             gmacs_detections=DETECTIONS,
             step_seconds=statistics.median(progress.step_seconds),

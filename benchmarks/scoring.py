@@ -4,7 +4,9 @@ import math
 from dataclasses import dataclass
 from pathlib import Path
 
-from benchmarks.tables import Cell, csv_text
+import numpy as np
+
+from benchmarks.reporting.tables import Cell, csv_text
 from common.data.scenes import Protocol
 from common.evaluation.metrics import Scores
 from common.files import write_text
@@ -15,6 +17,14 @@ class Scoring:
     protocol: str | None = None  # the dataset's default
     true_boxes: bool = False
     cbgm: bool = False
+
+
+def by_identity(protocol: Protocol, scores: Scores) -> tuple[list[int], list[float]]:
+    """Each identity's number of scored queries, and their mean AP in percent."""
+    scored = ~np.isnan(scores.query_ap)
+    identities = np.array([query.identity for query in protocol.queries])[scored]
+    _, owners, counts = np.unique(identities, return_inverse=True, return_counts=True)
+    return counts.tolist(), (100 * np.bincount(owners, scores.query_ap[scored]) / counts).round(2).tolist()
 
 
 def write_query_table(path: Path, protocol: Protocol, scores: Scores) -> None:

@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from benchmarks import cli, pictures
-from benchmarks.tables import Cell, Table, csv_text
+from benchmarks.reporting.tables import Cell, Table, csv_text
 from common.data.images import read_image
 from common.files import write_text
 

@@ -2,8 +2,8 @@
 
 from benchmarks import cli, sweep
 from benchmarks.cost import measure_costs
-from benchmarks.experiments import cost_variants
 from benchmarks.report import report
+from benchmarks.variants import cost_variants
 from common.errors import UserError
 
 
@@ -15,7 +15,8 @@ def main() -> int:
     if arguments.dry_run:
         return status
     if arguments.slurm is None:  # a login node's cost says nothing
-        variants = [variant.given(settings) for variant in cost_variants(arguments.variants)]
+        methods = [variant.method for variant in arguments.variants]
+        variants = [variant.given(settings) for variant in cost_variants(methods)]
         measure_costs(variants, cli.pair_and_recipe(arguments)[1], arguments.out, repeats=3, reuse=True)
     print(*(table.text() for table in report(arguments.out, arguments.out / "tables")), sep="\n\n")
     return status

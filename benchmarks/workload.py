@@ -62,6 +62,9 @@ class MadeUpInference(Inference):
     def detect(self, frames: list[Frame], min_score: float, label: str = "") -> list[People]:
         return self.people
 
+    def estimate_statistics(self, frames: list[Frame], streams: Streams) -> None:
+        pass
+
     def embed(self, scenes: list[Scene], domain: Domain, label: str = "") -> list[np.ndarray]:
         return np.split(made_up_embeddings(len(scenes), len(scenes)), len(scenes))
 

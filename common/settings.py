@@ -11,9 +11,17 @@ from common.errors import UserError
 T = TypeVar("T")
 
 
-def setting(default: T, description: str, **bounds: float) -> T:
-    """A dataclass field. `bounds` are pydantic's: `gt`, `ge`, `lt`, `le`, `min_length`."""
-    return dataclasses.field(default=default, metadata={"description": description, **bounds})
+def setting(default: T, description: str, late: bool = False, **bounds: float) -> T:
+    """A dataclass field. `bounds` are pydantic's: `gt`, `ge`, `lt`, `le`, `min_length`.
+
+    A `late` setting has no effect before pseudo-labels start, so runs that differ in it can share their warm-up.
+    """
+    return dataclasses.field(default=default, metadata={"description": description, "late": late, **bounds})
+
+
+def early_settings(config: Any) -> dict[str, Any]:
+    fields = dataclasses.fields(config)
+    return {field.name: getattr(config, field.name) for field in fields if not field.metadata.get("late")}
 
 
 def flag(name: str) -> str:

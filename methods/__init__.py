@@ -11,9 +11,12 @@ if TYPE_CHECKING:
 # In the order of the tables. Classes are named, not imported, so that listing them needs no torch.
 METHODS = {
     "source-only": "methods.baselines:SourceOnly",
+    "source-bn": "methods.baselines:TargetStatistics",
     "daps": "methods.daps:DAPS",
     "ddam": "methods.ddam:DDAM",
     "fous": "methods.fous:FOUS",
+    "dsca": "methods.dsca:DSCA",
+    "tact": "methods.tact:TACT",
     "oracle": "methods.baselines:Oracle",
 }
 

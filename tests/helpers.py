@@ -13,6 +13,7 @@ from scipy.io import savemat
 
 from benchmarks import cli
 from benchmarks.job import plan_job
+from common.adaptation.self_training import SelfTraining
 from common.data.batches import load_batches
 from common.data.formats import open_dataset
 from common.evaluation.inference import Inference
@@ -24,7 +25,7 @@ from common.training.plan import plan_epoch
 from methods import METHODS, find_method
 
 ROOT = Path(__file__).parent.parent
-ADAPTIVE = [name for name in METHODS if find_method(name).needs == "target images"]
+ADAPTIVE = [name for name in METHODS if issubclass(find_method(name), SelfTraining)]
 TINY = {
     "weights": "none",
     "short_side": 64,
@@ -65,7 +66,7 @@ def ready_to_step(job):
         plan = plan_epoch(items, 1, setup.training, Streams(1))
         return next(load_batches(plan, setup.network, setup.runtime.device, 0))
 
-    return trainer, first(job.labelled), first(target) if target else None
+    return trainer, first(job.labelled), first(target) if target and trainer.method.wants_target else None
 
 
 def command(name, *arguments, **options):

@@ -46,7 +46,9 @@ def released_state(method):
     state = {}
     for key, shape in (layouts["daps"] | layouts[method]).items():
         values = normal(key, *shape) if shape else torch.tensor(0)
-        if len(shape) > 1:
+        if key.endswith(("alpha", "beta")):
+            values = 0.3 * values.abs() + 0.1
+        elif len(shape) > 1:
             values *= (0.1 if "bbox_pred" in key else 1) / np.prod(shape[1:]) ** 0.5
         elif shape:
             values = 0.1 * values + key.endswith(("weight", "running_var"))
@@ -98,7 +100,7 @@ def released_to_ours(key):
     """A released DAPS's key in our method's state dict, discriminators included."""
     found = re.fullmatch(r"da_heads\.(\w+)\.(?:conv|fc)(\d)_da\.(\w+)", key)
     if not found:
-        return (name := our_key(key, decoupled=False)) and f"detector.{name}"
+        return (name := our_key(key, "daps")) and f"detector.{name}"
     head = {"imghead": "image", "inshead": "reid", "inshead_before": "detection"}[found[1]]
     layer = "last" if int(found[2]) == (2 if head == "image" else 3) else f"hidden.{int(found[2]) - 1}"
     return f"alignment.{head}.{layer}.{found[3]}"

@@ -50,6 +50,9 @@ def test_a_run_leaves_files_that_give_its_scores_again(method, pair, finished):
     assert str(pair[0].parent) not in (folder / "record.json").read_text()
     log = [json.loads(line) for line in (folder / "log.jsonl").read_text().splitlines()]
     assert [line["epoch"] for line in log if line["kind"] == "labelling"] == ([1, 2] if method in ADAPTIVE else [])
+    assert ["box recall" in epoch for epoch in record.diagnostics] == [False, *[method in ADAPTIVE] * 2]
+    how = record.evaluation
+    assert np.average(how.identity_ap, weights=how.identity_queries) == pytest.approx(record.metrics.mAP, abs=0.01)
     assert len((folder / "queries.csv").read_text().splitlines()) == 1 + record.evaluation.queries
 
     assert (
@@ -84,7 +87,7 @@ def test_stopped_and_resumed_equals_unbroken(method, pair, finished, tmp_path, m
     assert len(steps) == 6
 
 
-@pytest.mark.parametrize("method", ADAPTIVE)
+@pytest.mark.parametrize("method", [*ADAPTIVE, "source-bn"])
 @pytest.mark.parametrize("change", ["deleted", "shuffled"])
 def test_the_targets_training_labels_change_no_weight(method, change, pair, finished, tmp_path):
     target = shutil.copytree(pair[1], tmp_path / "night")
@@ -143,7 +146,7 @@ def test_a_step_waits_for_the_device_once_an_image_and_a_few_times_more(method, 
     trainer, source, target = ready_to_step(tiny_job(method, pair, start_epoch=0))
     with counting.HostWaits() as waits:
         trainer.step(source, target, Streams(0), 1e-3)
-    assert waits.calls == {"nms": 4, "nonzero": 8, "tolist": 1}
+    assert waits.calls == {"nms": 4, "nonzero": 6 if method == "tact" else 8, "tolist": 1}
 
 
 @pytest.mark.parametrize(
@@ -151,6 +154,7 @@ def test_a_step_waits_for_the_device_once_an_image_and_a_few_times_more(method, 
     [
         ("daps", (20, 8, 4, 0.0024), (20, 1, 4, 0.0024)),
         ("ddam", (20, 12, 6, 0.0024), (10, 1, 4, 0.0024)),
+        ("dsca", (24, 8, 4, 0.0024), (14, 3, 4, 0.0024)),
         ("fous", (18, 8, 4, 0.003), (16, 2, 4, 0.003)),
     ],
 )

@@ -1,4 +1,4 @@
-"""Our code against what the released DAPS, DDAM-PS, FOUS and SeqNet returned for the same seeded inputs."""
+"""Our code against what the released DAPS, DDAM-PS, FOUS, DSCA and SeqNet returned for the same seeded inputs."""
 
 import json
 import math
@@ -16,9 +16,12 @@ from common.adaptation.pseudo_boxes import PseudoBoxes
 from common.data.formats import open_dataset
 from common.errors import UserError
 from common.evaluation.metrics import score
+from common.network.detector import Supervised
 from common.network.predictor import Predictor
 from common.streams import Streams
 from methods.ddam.mixer import Mixer, disparity, feature_bridge, memory_bridge, mix
+from methods.dsca import DSCA, DSCAConfig
+from methods.dsca.shrinkage import Shrinkage
 from methods.fous.labelling import Prototypes, neighbour_loss
 from methods.fous.rivals import CBAM
 from tests import release_case as case
@@ -31,7 +34,7 @@ def close(expected):
     return pytest.approx(expected, rel=1e-4, abs=1e-5)
 
 
-@pytest.mark.parametrize("method", ["daps", "ddam", "fous"])
+@pytest.mark.parametrize("method", ["daps", "ddam", "fous", "dsca"])
 def test_a_converted_checkpoint_gives_the_releases_detections(method, tmp_path):
     state = case.released_state(method)
     if method == "daps":  # as torchvision 0.9 names the RPN's convolution
@@ -139,3 +142,31 @@ def test_gallery_sizes_and_context_matching_are_seqnets(size, tmp_path):
     protocol = open_dataset(tmp_path).protocol(f"gallery-{size}")
     for cbgm, expected in zip((False, True), RELEASED["galleries"][str(size)], strict=True):
         assert list(score(predictions, protocol, cbgm).metrics.values())[:4] == close(expected)
+
+
+def test_dscas_filter_is_the_releases():
+    shrinkage, expected = Shrinkage(8), RELEASED["dsca"]["filter"]
+    for name, parameter in shrinkage.named_parameters():
+        values = normal(name, *parameter.shape)
+        parameter.data = values.abs() + 0.1 if name in ("alpha", "beta") else values
+    x = normal("map", 3, 8, 5, 4).requires_grad_()
+    y = shrinkage(x)
+    (y * normal("upstream", 3, 8, 5, 4)).sum().backward()
+    found = {"output": y, "input": x.grad} | {name: value.grad for name, value in shrinkage.named_parameters()}
+    for name, (norm, product) in expected.items():
+        assert probe(name, found[name]) == pytest.approx([norm, product], abs=1e-4 * norm), name
+
+
+def test_dscas_proxies_are_the_releases():
+    method, expected = DSCA(DSCAConfig(), replace(case.NETWORK, backbone="resnet18"), Streams(0)), RELEASED["dsca"]
+    method.source_memory.reset(unit("source memory", 5))
+    method.target_memory.reset(unit("target memory", 7), torch.tensor(case.TARGET_CLASSES))
+    method.start_proxies()
+    extracted, embeddings = method.target_memory.rows.clone(), unit("rois", 8).requires_grad_()
+    loss = method.target_reid(Supervised({}, None, embeddings, torch.tensor([0, -2, 1, 4, 3, 2, -2, 0])))["reid"]
+    loss.backward()
+    method.commit()
+    assert loss.item() == close(expected["proxies"]["loss"])
+    assert probe("gradient", embeddings.grad) == close(expected["proxies"]["gradient"])
+    assert probe("memory", method.source_classes()) == close(expected["proxies"]["memory"])
+    assert torch.equal(method.target_memory.rows, extracted)

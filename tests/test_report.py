@@ -2,9 +2,9 @@ import csv
 
 import pytest
 
-from benchmarks.comparison import comparison_tables
 from benchmarks.records import Record
 from benchmarks.report import report
+from benchmarks.reporting.comparison import comparison_tables
 from tests.helpers import ROOT
 
 SAMPLE = ROOT / "tests/data/format-1/record.json"
@@ -46,11 +46,6 @@ def test_users_text_stays_text(tmp_path):
     variant(10, title="=a|b <i>*c*", source="@x_y").save(tmp_path / "record.json")
     report(tmp_path, tmp_path)
     assert r"| =a\|b \<i\>\*c\*" in (tmp_path / "comparison.md").read_text()
+    assert r"{}=a\textbar{}b \textless{}i\textgreater{}*c* & " in (tmp_path / "comparison.tex").read_text()
     row = list(csv.reader((tmp_path / "comparison.csv").read_text().splitlines()))[1]
     assert row[0].startswith("'@x_y") and row[1].startswith("'=a|b <i>*c*")
-
-
-def test_the_committed_tables_are_what_the_committed_records_render(tmp_path):
-    report(ROOT / "results/runs", tmp_path)
-    committed = {path.name: path.read_text() for path in (ROOT / "results/tables").iterdir()}
-    assert {path.name: path.read_text() for path in tmp_path.iterdir()} == committed

@@ -29,7 +29,7 @@ SAMPLES = ROOT / "tests/data/format-1"
 @pytest.mark.parametrize(("kind", "name"), [(Record, "record.json"), (CostRecord, "cost.json")])
 def test_records_open_whole_and_are_validated(kind, name, tmp_path):
     content = json.loads((SAMPLES / name).read_text())
-    assert kind.load(SAMPLES / name).model_dump(mode="json") == content
+    assert kind.load(SAMPLES / name).model_dump(mode="json", exclude_unset=True) == content
     for change, message in (({"format_version": 2}, "newer release"), ({"config": 5}, "config: Input should be")):
         (tmp_path / name).write_text(json.dumps(content | change))
         with pytest.raises(UserError, match=f"{name}: .*{message}"):

@@ -21,10 +21,10 @@ class SelfTrainingConfig(SourceTrainingConfig):
     alignment_rois: int = setting(32, "RoIs an image for alignment; the releases draw 128", ge=1)
     detection_share: float = setting(0.5, "lambda: the detection discriminator's share", ge=0, le=1)
     start_epoch: int = setting(8, "the first epoch with pseudo-labels, counting from 0", ge=0)
-    confidence: float = setting(0.98, "the score that makes a detection a pseudo-box", gt=0, le=1)
-    box_memory: bool = setting(True, "blend each pseudo-box with last epoch's")
-    target_detection_weight: float = setting(0.1, "of the detection losses on pseudo-boxes", ge=0)
-    target_reid_weight: float = setting(0.1, "of the target's re-ID loss", ge=0)
+    confidence: float = setting(0.98, "the score that makes a detection a pseudo-box", late=True, gt=0, le=1)
+    box_memory: bool = setting(True, "blend each pseudo-box with last epoch's", late=True)
+    target_detection_weight: float = setting(0.1, "of the detection losses on pseudo-boxes", late=True, ge=0)
+    target_reid_weight: float = setting(0.1, "of the target's re-ID loss", late=True, ge=0)
 
 
 def detection_share(transfer: Transfer) -> float:

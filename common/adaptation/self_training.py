@@ -17,8 +17,9 @@ from common.network.detector import Supervised
 from common.network.norm import Domain
 from common.network.predictor import People
 from common.progress import log
+from common.settings import early_settings
 from common.streams import Streams
-from common.training.method import Epoch, PseudoAnnotations
+from common.training.method import Epoch, PseudoAnnotations, WarmUp
 from common.training.recipes import Recipe, Transfer
 
 ConfigT = TypeVar("ConfigT", bound=SelfTrainingConfig)
@@ -42,6 +43,11 @@ class SelfTraining(SourceTraining[ConfigT]):
     def recipe(cls, recipe: Recipe, transfer: Transfer) -> dict[str, Any]:
         return self_training_settings(recipe, transfer)
 
+    @classmethod
+    def warm_up(cls, config: ConfigT, epochs: int) -> WarmUp | None:
+        description = {"class": f"{cls.__module__}:{cls.__qualname__}", **early_settings(config)}
+        return WarmUp(config.start_epoch, description) if 0 < config.start_epoch < epochs else None
+
     @property
     def lowest_score(self) -> float:
         """Labelling looks at no detection below this, apart from each image's best."""
@@ -58,6 +64,10 @@ class SelfTraining(SourceTraining[ConfigT]):
     @abstractmethod
     def target_reid(self, found: Supervised) -> dict[str, Tensor]:
         """The target's re-ID losses, unweighted."""
+
+    def box_clusters(self) -> Tensor | None:
+        """The identity that each pseudo-box was just given, for the diagnostics."""
+        return None
 
     def joint_losses(self, source: Supervised, target: Supervised) -> dict[str, Tensor]:
         """Losses that need both domains' RoIs."""
@@ -76,7 +86,8 @@ class SelfTraining(SourceTraining[ConfigT]):
         old = self.box_features() if config.box_memory else None
         features = F.normalize(self.pseudo_boxes.update(detections, config.confidence, old))
         counts = {"boxes": len(features), **self.assign_labels(features, detections, epoch)}
-        return PseudoAnnotations(self.pseudo_boxes.images, self.pseudo_boxes.boxes, torch.arange(len(features)), counts)
+        stored = self.pseudo_boxes
+        return PseudoAnnotations(stored.images, stored.boxes, torch.arange(len(features)), counts, self.box_clusters())
 
     def forward(self, source: Batch | None, target: Batch | None, streams: Streams) -> dict[str, Tensor]:
         batches: dict[Domain, Batch | None] = {"source": source, "target": target}

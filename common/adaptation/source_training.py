@@ -1,6 +1,6 @@
 """Supervised training on the source, which every method includes."""
 
-from typing import TypeVar
+from typing import ClassVar, TypeVar
 
 import numpy as np
 import torch
@@ -18,7 +18,6 @@ from common.streams import Streams
 from common.training.method import Epoch, Method, PseudoAnnotations
 
 ConfigT = TypeVar("ConfigT", bound=SourceTrainingConfig)
-FLOOR = 1e-6
 
 
 class SourceTraining(Method[ConfigT]):
@@ -28,6 +27,7 @@ class SourceTraining(Method[ConfigT]):
     """
 
     Config = SourceTrainingConfig
+    floor: ClassVar[float] = 1e-6  # of the probability in `memory_loss`
 
     def __init__(self, config: ConfigT, network: NetworkConfig, streams: Streams) -> None:
         super().__init__(config, network, streams)
@@ -49,13 +49,16 @@ class SourceTraining(Method[ConfigT]):
         """The (K, 256) means that a source embedding is classified among, the source's rows first."""
         return self.source_memory.rows
 
+    def reid_loss(self, embeddings: Tensor, classes: Tensor) -> Tensor:
+        return memory_loss(embeddings, self.source_classes(), classes, self.config.temperature, self.floor)
+
     def supervise_source(
         self, features: FeatureMap, proposals: BoxSet, truth: Truth | None, streams: Streams
     ) -> Supervised:
         assert truth is not None
         found = self.detector.supervise(features, proposals, truth, "source", streams)
         embeddings, labels = found.embeddings, found.labels
-        found.losses["reid"] = memory_loss(embeddings, self.source_classes(), labels, self.config.temperature, FLOOR)
+        found.losses["reid"] = self.reid_loss(embeddings, labels)
         rows = labels.masked_fill(labels == UNLABELLED, len(self.source_memory) - 1)
         self.after_step(lambda: self.source_memory.update(embeddings, rows))
         return found

@@ -72,9 +72,8 @@ class CUHKSYSU(Dataset):
         match_query, match_image = np.array(matches, np.int64).reshape(-1, 2).T
         match_box = corners(np.array(boxes)).astype(np.float32)
         counts = np.array(true_matches, np.int64)
-        return Protocol(
-            name, scenes, queries, galleries.__getitem__, match_query, match_image, match_box, counts, (10, 3)
-        )
+        gallery_of = galleries.__getitem__
+        return Protocol(name, scenes, queries, gallery_of, match_query, match_image, match_box, counts, (10, 3), True)
 
     @cached_property
     def _test_names(self) -> list[str]:

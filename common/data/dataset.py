@@ -8,6 +8,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from common.data.scenes import UNLABELLED, Frame, Protocol, Query, Scene
+from common.data.validation import VALIDATION, hold_out
 from common.errors import UserError
 
 
@@ -56,10 +57,12 @@ class Dataset(ABC):
 
     def protocol(self, name: str | None = None) -> Protocol:
         name = name or self.protocols[0]
+        if name == VALIDATION:
+            return self.whole_gallery(name, *hold_out(self.train_scenes(), self.root))
         if name not in self.protocols:
             raise UserError(
                 f"{self.root}: the {self.format} format has no protocol '{name}'. "
-                f"Choose from {', '.join(self.protocols)}."
+                f"Choose from {', '.join(self.protocols)}, {VALIDATION}."
             )
         protocol = self.read_protocol(name)
         if not protocol.true_matches.any():

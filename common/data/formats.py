@@ -38,6 +38,6 @@ def open_dataset(location: str | Path) -> Dataset:
                     raise UserError(f"{location}: it holds several datasets: {choices}. Give the path of one.")
         if ImageFolder.recognises(path):
             return ImageFolder(path, path.name)
-    readers = [*(reader for group in READERS for reader in group), ImageFolder]
+    readers: list[type[Dataset]] = [*(reader for group in READERS for reader in group), ImageFolder]
     expected = "; ".join(f"{reader.format}: {', '.join(reader.marks)}" for reader in readers)
     raise UserError(f"{location}: no dataset here or one level down. Expected {expected}.")

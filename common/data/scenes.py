@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
@@ -48,6 +49,11 @@ class Protocol:
     match_box: np.ndarray  # (M, 4)
     true_matches: np.ndarray  # (Q,) what recall divides by: an image listed twice counts twice
     context_sizes: tuple[int, int]  # k1 and k2 of context matching
+    sampled: bool = False  # whether each gallery is a sample, which any other test image could join
+
+    @cached_property
+    def positions(self) -> dict[Frame, int]:
+        return {scene.frame: index for index, scene in enumerate(self.scenes)}
 
     @property
     def frames(self) -> list[Frame]:

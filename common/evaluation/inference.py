@@ -1,5 +1,6 @@
 """Running a detector over many images: batched, and shared out among the ranks."""
 
+import copy
 from collections import defaultdict
 from collections.abc import Callable
 from contextlib import closing
@@ -7,6 +8,7 @@ from dataclasses import dataclass
 from typing import TypeVar
 
 import numpy as np
+import torch
 
 from common.data.batches import Batch, View, load_batches, padded, resized
 from common.data.images import facts
@@ -14,14 +16,16 @@ from common.data.scenes import Frame, Protocol, Scene
 from common.evaluation.predictions import Predictions
 from common.network.detector import Detector
 from common.network.heads import EMBEDDING_SIZE
-from common.network.norm import Domain
+from common.network.norm import BatchNorm, Domain
 from common.network.predictor import People, Predictor
 from common.progress import track
+from common.streams import Streams
 from common.training import distributed
 from common.training.runtime import Runtime
 
 T = TypeVar("T")
 PIXELS_PER_BATCH = {"cuda": 6_000_000, "cpu": 500_000}  # a CPU gains nothing once its cache is full
+FRAMES_FOR_STATISTICS = 512
 
 
 @dataclass(frozen=True)
@@ -47,6 +51,26 @@ class Inference:
             return predictor.embed(batch, predictor.features(batch), [scenes[i].boxes for i in indices])
 
         return self._each([scene.frame for scene in scenes], work, label)
+
+    def estimate_statistics(self, frames: list[Frame], streams: Streams) -> None:
+        """Set the backbone's running BN statistics to their mean over batches drawn from these frames."""
+        own = distributed.running_statistics(self.detector.backbone)
+        if not own:
+            return
+        backbone = copy.deepcopy(self.detector.backbone).train()
+        for norm in backbone.modules():
+            if isinstance(norm, BatchNorm):
+                norm.momentum = 1.0
+
+        def work(batch: Batch, indices: list[int]) -> list[torch.Tensor]:
+            with torch.no_grad(), self.runtime.autocast():
+                backbone(batch.images)
+            return [torch.cat(distributed.running_statistics(backbone)).cpu()] * len(indices)
+
+        drawn = streams.child("statistics").numpy().permutation(len(frames))[:FRAMES_FOR_STATISTICS]
+        means = torch.stack(self._each([frames[index] for index in drawn], work, "estimating BN statistics")).mean(0)
+        for statistic, mean in zip(own, means.split([len(statistic) for statistic in own]), strict=True):
+            statistic.copy_(mean)
 
     def predict(self, protocol: Protocol, true_boxes: bool = False) -> Predictions:
         """Gallery, queries and their context, in one pass over each image."""

@@ -2,7 +2,7 @@
 
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import timm
 from torch import Tensor, nn
@@ -24,12 +24,17 @@ PRETRAINED = {
 
 
 class Backbone(nn.Module):
-    def __init__(self, stem: nn.Module, stages: list[nn.Sequential], channels: list[int]) -> None:
+    def __init__(self, stem: nn.Module, stages: list[nn.Sequential], channels: list[int], lead_in: int) -> None:
         super().__init__()
         self.stem = stem
-        self.stages = nn.ModuleList(stages)  # a method may insert blocks into these
+        self.stages = nn.ModuleList(stages)
         self.channels = channels
+        self.lead_in = lead_in  # the layers of a stage before its first block
         self.recomputed_stages = 0
+
+    def insert(self, stage: int, after: int, module: nn.Module) -> None:
+        """Put `module` into a stage, behind its first `after` blocks."""
+        cast(nn.Sequential, self.stages[stage]).insert(self.lead_in + after, module)
 
     def forward(self, images: Tensor) -> Tensor:
         x = self.stem(images)
@@ -50,7 +55,7 @@ def build_backbone(config: NetworkConfig) -> tuple[Backbone, nn.Sequential, int]
     *channels, last_channels = (level["num_chs"] for level in model.feature_info[-4:])
     for part in (stem, *stages[: config.frozen_stages]):
         part.requires_grad_(False)
-    return Backbone(stem, stages, channels), last, last_channels
+    return Backbone(stem, stages, channels, int(config.backbone == "convnext")), last, last_channels
 
 
 def _classifier(config: NetworkConfig) -> Any:

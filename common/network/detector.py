@@ -43,7 +43,7 @@ class Instances:
 class Detector(nn.Module):
     """The network without any method. A method may change three things as it builds it:
 
-    - insert blocks into `backbone.stages`;
+    - add blocks with `backbone.insert`;
     - set `transform`, called with the map and the (B, 2) valid rows and columns of each image, to return a map;
     - replace `embedding` by a module with NormAwareEmbedding's contract.
     """

@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 
@@ -42,6 +42,16 @@ class Progress:
     log_size: int = 0
     step_seconds: list[float] = field(default_factory=list)  # of the latest epoch
     prepare_seconds: float = 0.0  # likewise
+    diagnostics: list[dict[str, float]] = field(default_factory=list)  # of each epoch so far
+    finished: bool = False
+
+
+class Observer(Protocol):
+    """Looks on from outside the method, which never sees what it returns."""
+
+    def labelled(self, annotations: PseudoAnnotations) -> dict[str, float]: ...
+
+    def trained(self) -> dict[str, float]: ...
 
 
 @dataclass
@@ -54,6 +64,7 @@ class Loop:
     folder: Path
     save: Callable[[Progress], None]
     progress: Progress
+    observer: Observer
 
     def run(self) -> None:
         """Train to the end. If asked to stop, save and raise KeyboardInterrupt."""
@@ -65,18 +76,33 @@ class Loop:
                 with deferred_stop() as asked:
                     stopped = self._train(epoch, journal, asked)
                     distributed.average_statistics(self.trainer.method)
+                    self._diagnose(epoch, self.observer.trained())
+                    if progress.step % self.steps_per_epoch == 0:
+                        journal.write("diagnostics", epoch, progress.step, progress.diagnostics[epoch])
                     progress.log_size = journal.size
                     self.save(progress)
                 if stopped or any(distributed.gather(asked.is_set())):
                     log.info("Saved at step %d. The same command resumes.", progress.step)
                     raise KeyboardInterrupt
+        if not progress.finished:
+            self.trainer.method.finish(self._epoch(self.trainer.config.epochs))
+            progress.finished = True
+            self.save(progress)
+
+    def _epoch(self, index: int) -> Epoch:
+        inference = Inference(self.trainer.method.detector, self.trainer.runtime)
+        streams = self.streams.child("prepare", index)
+        return Epoch(index, self.trainer.config.epochs, self.source, self.target, inference, streams)
+
+    def _diagnose(self, epoch: int, values: dict[str, float]) -> None:
+        diagnostics = self.progress.diagnostics
+        diagnostics += [{} for _ in range(len(diagnostics), epoch + 1)]
+        diagnostics[epoch] |= values
 
     def _prepare(self, epoch: int, journal: Journal) -> None:
         method, progress = self.trainer.method, self.progress
         started = time.perf_counter()
-        inference = Inference(method.detector, self.trainer.runtime)
-        count, streams = self.trainer.config.epochs, self.streams.child("prepare", epoch)
-        annotations = method.prepare_epoch(Epoch(epoch, count, self.source, self.target, inference, streams))
+        annotations = method.prepare_epoch(self._epoch(epoch))
         progress.annotations = None if annotations is None else vars(annotations)
         progress.prepared_epoch = epoch
         progress.prepare_seconds = time.perf_counter() - started
@@ -85,6 +111,7 @@ class Loop:
             values = {**annotations.counts, "seconds": progress.prepare_seconds}
             journal.write("labelling", epoch, progress.step + 1, values)
             log.info("Labelled the target: %s", ", ".join(f"{n} {k}" for k, n in annotations.counts.items()))
+            self._diagnose(epoch, self.observer.labelled(annotations))
 
     def _batches(
         self, domain: str, items: Sequence[Frame | Scene], epoch: int, stack: ExitStack
@@ -108,7 +135,7 @@ class Loop:
         totals = []
         with ExitStack() as stack:
             sources = self._batches("source", self.source if trainer.method.wants_source else [], epoch, stack)
-            targets = self._batches("target", target, epoch, stack)
+            targets = self._batches("target", target if trainer.method.wants_target else [], epoch, stack)
             for step in track(steps, len(steps), label):
                 started = time.perf_counter()
                 rate = learning_rate(trainer.config, step, self.steps_per_epoch)

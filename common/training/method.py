@@ -39,6 +39,15 @@ class PseudoAnnotations:
     boxes: Tensor  # (N, 4) in original pixels
     labels: Tensor  # (N,) the method's own, from 0
     counts: dict[str, int]  # for the log
+    clusters: Tensor | None = None  # (N,) equal for boxes taken for one person; for the diagnostics
+
+
+@dataclass(frozen=True)
+class WarmUp:
+    """A run's first epochs. On the same data, seed and shared settings, equal warm-ups end in equal states."""
+
+    epochs: int
+    description: dict[str, Any]  # all of the method that they depend on, its parameters' layout included
 
 
 class Method(nn.Module, ABC, Generic[ConfigT]):
@@ -65,6 +74,11 @@ class Method(nn.Module, ABC, Generic[ConfigT]):
         return {}
 
     @classmethod
+    def warm_up(cls, config: ConfigT, epochs: int) -> WarmUp | None:
+        """What a run of so many epochs can share with others."""
+        return None
+
+    @classmethod
     def build_detector(cls, config: ConfigT, network: NetworkConfig, streams: Streams) -> Detector:
         """Hook 1: all that inference needs."""
         return Detector(network, streams)
@@ -76,6 +90,11 @@ class Method(nn.Module, ABC, Generic[ConfigT]):
     @property
     def wants_source(self) -> bool:
         """Whether the epoch just prepared needs source batches."""
+        return True
+
+    @property
+    def wants_target(self) -> bool:
+        """Likewise for target batches, if the method `needs` them at all."""
         return True
 
     @abstractmethod
@@ -91,3 +110,6 @@ class Method(nn.Module, ABC, Generic[ConfigT]):
         for update in self._updates:
             update()
         self._updates.clear()
+
+    def finish(self, epoch: Epoch) -> None:
+        """Hook 5: once after the last epoch, on every rank."""

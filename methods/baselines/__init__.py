@@ -1,13 +1,34 @@
-"""The floor and the ceiling. Both take the shared schedule, and as many steps as an adaptive method."""
+"""The floors and the ceiling. They take the shared schedule, and as many steps as an adaptive method."""
+
+from dataclasses import asdict
 
 from common.adaptation.config import SourceTrainingConfig
 from common.adaptation.source_training import SourceTraining
+from common.training.method import Epoch, WarmUp
 
 
 class SourceOnly(SourceTraining[SourceTrainingConfig]):
     """The source's labels, and no target image."""
 
     title = "Source only"
+
+    @classmethod
+    def warm_up(cls, config: SourceTrainingConfig, epochs: int) -> WarmUp | None:
+        return WarmUp(epochs, asdict(config)) if cls in (SourceOnly, TargetStatistics) else None
+
+
+class TargetStatistics(SourceOnly):
+    """Then the backbone's BN statistics are estimated again on the target (AdaBN; Li et al., 2018)."""
+
+    title = "Source only + target BN"
+    needs = "target images"
+
+    @property
+    def wants_target(self) -> bool:
+        return False
+
+    def finish(self, epoch: Epoch) -> None:
+        epoch.inference.estimate_statistics(epoch.target, epoch.streams)
 
 
 class Oracle(SourceOnly):

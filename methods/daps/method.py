@@ -5,9 +5,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from common.adaptation.memory import Memory, memory_loss
+from common.adaptation.memory import Memory
 from common.adaptation.self_training import SelfTraining
-from common.adaptation.source_training import FLOOR
 from common.clustering.clusterers import HDBSCANClusterer, SelfPacedClusterer, singletons_apart
 from common.clustering.neighbours import require_backend
 from common.network.config import NetworkConfig
@@ -49,11 +48,14 @@ class DAPS(SelfTraining[ConfigT]):
     def box_features(self) -> Tensor:
         return self.target_memory.rows[: len(self.pseudo_boxes.boxes)]
 
+    def box_clusters(self) -> Tensor:
+        return self.target_memory.classes[: len(self.pseudo_boxes.boxes)]
+
     def assign_labels(self, features: Tensor, detections: list[People], epoch: Epoch) -> dict[str, int]:
         config = self.config
         scores = (self.lowest_score, config.confidence)
         negatives = self.pseudo_boxes.hard_negatives(detections, scores, config.negative_overlap)
-        labels, threshold = on_first_rank(lambda: self._cluster(features))
+        labels, threshold = on_first_rank(lambda: self.cluster(features))
         self.independence_threshold.fill_(math.inf if threshold is None else threshold)
         classes = singletons_apart(np.concatenate([labels, np.full(len(negatives), -1)]))
         self.target_memory.reset(torch.cat([features, negatives]), torch.from_numpy(classes))
@@ -63,12 +65,12 @@ class DAPS(SelfTraining[ConfigT]):
             "hard negatives": len(negatives),
         }
 
-    def _cluster(self, features: Tensor) -> tuple[np.ndarray, float | None]:
+    def cluster(self, features: Tensor) -> tuple[np.ndarray, float | None]:
+        """Each pseudo-box's cluster or -1, and the independence threshold once there is one."""
         config = self.config
         if config.clusterer == "hdbscan":
-            return HDBSCANClusterer(config.neighbours, config.expansion, backend=config.neighbour_search)(
-                features
-            ), None
+            hdbscan = HDBSCANClusterer(config.neighbours, config.expansion, backend=config.neighbour_search)
+            return hdbscan(features), None
         clusterer = SelfPacedClusterer(
             config.neighbours,
             config.expansion,
@@ -91,5 +93,4 @@ class DAPS(SelfTraining[ConfigT]):
 
     def target_reid(self, found: Supervised) -> dict[str, Tensor]:
         self.after_step(lambda: self.target_memory.update(found.embeddings, found.labels))
-        classes = self.target_classes(found)
-        return {"reid": memory_loss(found.embeddings, self.source_classes(), classes, self.config.temperature, FLOOR)}
+        return {"reid": self.reid_loss(found.embeddings, self.target_classes(found))}

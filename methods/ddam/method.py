@@ -9,6 +9,7 @@ from common.network.detector import Detector, Supervised
 from common.network.heads import NormAwareEmbedding
 from common.network.norm import statistics_kept
 from common.streams import Streams
+from common.training.method import WarmUp
 from common.training.recipes import Recipe, Transfer
 from methods.daps import DAPS
 from methods.ddam.config import DDAMConfig, recipe_settings
@@ -35,14 +36,18 @@ class DDAM(DAPS[DDAMConfig]):
 
     def __init__(self, config: DDAMConfig, network: NetworkConfig, streams: Streams) -> None:
         super().__init__(config, network, streams)
-        self.mixes = config.memory_bridge or config.feature_bridge or config.disparity
-        if self.mixes:
+        if config.mixes:
             with streams.child("mixer").initialising():
                 self.mixer = Mixer(self.detector.channels[0])
 
     @classmethod
     def recipe(cls, recipe: Recipe, transfer: Transfer) -> dict[str, Any]:
         return super().recipe(recipe, transfer) | recipe_settings(recipe, transfer)
+
+    @classmethod
+    def warm_up(cls, config: DDAMConfig, epochs: int) -> WarmUp | None:
+        shared = super().warm_up(config, epochs)
+        return shared and WarmUp(shared.epochs, shared.description | {"has a mixer": config.mixes})
 
     @classmethod
     def build_detector(cls, config: DDAMConfig, network: NetworkConfig, streams: Streams) -> Detector:
@@ -54,7 +59,7 @@ class DDAM(DAPS[DDAMConfig]):
         return detector
 
     def joint_losses(self, source: Supervised, target: Supervised) -> dict[str, Tensor]:
-        if not self.mixes:
+        if not self.config.mixes:
             return {}
         config = self.config
         # Labelled people pair up first. The background stays in, so that BN sees the usual blend.

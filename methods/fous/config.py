@@ -9,12 +9,12 @@ from common.training.recipes import Recipe, Transfer
 @dataclass(frozen=True)
 class FOUSConfig(SelfTrainingConfig):
     attention: Literal["fous", "cbam", "eca", "sge", "gct", "none"] = setting("fous", "on the backbone's map")
-    source_prototypes: bool = setting(True, "label by the source's identities")
-    random_prototypes: int = setting(300, "target embeddings drawn as prototypes; 0 for none", ge=0)
-    label_flexible: bool = setting(True, "the neighbour loss, and memory updates within an epoch")
-    neighbour_similarity: float = setting(0.55, "what makes a memory row a neighbour", ge=-1, le=1)
-    neighbour_weight: float = setting(3.4, "shared among an embedding's neighbours", ge=0)
-    keep_source: bool = setting(True, "go on with source images and alignment once labelling starts")
+    source_prototypes: bool = setting(True, "label by the source's identities", late=True)
+    random_prototypes: int = setting(300, "target embeddings drawn as prototypes; 0 for none", late=True, ge=0)
+    label_flexible: bool = setting(True, "the neighbour loss, and memory updates within an epoch", late=True)
+    neighbour_similarity: float = setting(0.55, "what makes a memory row a neighbour", late=True, ge=-1, le=1)
+    neighbour_weight: float = setting(3.4, "shared among an embedding's neighbours", late=True, ge=0)
+    keep_source: bool = setting(True, "go on with source images and alignment once labelling starts", late=True)
 
 
 def recipe_settings(recipe: Recipe, transfer: Transfer) -> dict[str, Any]:

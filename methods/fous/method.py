@@ -52,6 +52,10 @@ class FOUS(SelfTraining[FOUSConfig]):
     def box_features(self) -> Tensor:
         return self.instance_memory.rows
 
+    def box_clusters(self) -> Tensor | None:
+        sets = (self.random_guided, self.source_guided)
+        return next((prototypes.labels for prototypes in sets if len(prototypes.vectors)), None)
+
     def assign_labels(self, features: Tensor, detections: list[People], epoch: Epoch) -> dict[str, int]:
         config = self.config
         if config.source_prototypes and epoch.index == config.start_epoch:

@@ -7,7 +7,7 @@ from collections.abc import Callable, Hashable, Iterable
 
 from benchmarks.cli import as_flags
 from benchmarks.records import Record, ScoredRecord, table_order
-from benchmarks.tables import Cell, Table
+from benchmarks.reporting.tables import Cell, Table
 
 # A column's heading, its value, and its decimals.
 COLUMNS: dict[str, tuple[Callable[[ScoredRecord], float], int]] = {
@@ -22,7 +22,7 @@ COLUMNS: dict[str, tuple[Callable[[ScoredRecord], float], int]] = {
 SCORES = ("mAP", "top-1", "AP", "recall")
 
 
-def _setting(record: ScoredRecord) -> tuple[str, ...]:
+def setting_of(record: ScoredRecord) -> tuple[str, ...]:
     """What must be equal for rows to stand in one table."""
     how, data = record.evaluation, record.data
     marks = [mark for mark, on in (("true boxes", how.true_boxes), ("CBGM", how.cbgm)) if on]
@@ -38,7 +38,7 @@ def _variant(record: ScoredRecord) -> str:
     return json.dumps([record.method, record.config, record.world_size, images], sort_keys=True)
 
 
-def _grouped(records: Iterable[ScoredRecord], key: Callable[[ScoredRecord], Hashable]) -> list[list[ScoredRecord]]:
+def grouped(records: Iterable[ScoredRecord], key: Callable[[ScoredRecord], Hashable]) -> list[list[ScoredRecord]]:
     groups = defaultdict(list)
     for record in records:
         groups[key(record)].append(record)
@@ -49,11 +49,11 @@ def arrange(records: Iterable[Record]) -> list[list[list[ScoredRecord]]]:
     """Tables, of rows, of the runs that are averaged. A run that was found twice counts once."""
 
     def order(record: ScoredRecord) -> tuple:
-        return (_setting(record), table_order(record.method), len(record.changes), _variant(record), record.seed)
+        return (setting_of(record), table_order(record.method), len(record.changes), _variant(record), record.seed)
 
     scored = [ScoredRecord(**dict(record)) for record in records if record.metrics]
-    unique = {(_setting(record), record.identity): record for record in scored}
-    return [_grouped(table, _variant) for table in _grouped(sorted(unique.values(), key=order), _setting)]
+    unique = {(setting_of(record), record.identity): record for record in scored}
+    return [grouped(table, _variant) for table in grouped(sorted(unique.values(), key=order), setting_of)]
 
 
 def comparison_tables(records: Iterable[Record]) -> list[Table]:
@@ -77,15 +77,24 @@ def _labels(rows: list[list[ScoredRecord]]) -> list[str]:
     ]
 
 
-def _table(rows: list[list[ScoredRecord]]) -> Table:
-    body = []
-    for label, runs in zip(_labels(rows), rows, strict=True):
-        cells = [label]
-        for heading, (value, decimals) in COLUMNS.items():
-            values = [value(record) for record in runs]
-            spread = f" ± {statistics.stdev(values):.1f}" if len(runs) > 1 and heading in SCORES else ""
-            cells.append(f"{statistics.fmean(values):.{decimals}f}{spread}")
-        body.append([*cells, str(runs[0].steps), str(len(runs))])
+def mean_cell(heading: str, runs: list[ScoredRecord]) -> str:
+    value, decimals = COLUMNS[heading]
+    values = [value(record) for record in runs]
+    spread = f" ± {statistics.stdev(values):.1f}" if len(runs) > 1 and heading in SCORES else ""
+    return f"{statistics.fmean(values):.{decimals}f}{spread}"
+
+
+def mean_numbers(runs: list[ScoredRecord]) -> dict[str, Cell]:
+    values = {heading: [value(record) for record in runs] for heading, (value, _) in COLUMNS.items()}
+    numbers: dict[str, Cell] = {heading: round(statistics.fmean(column), 4) for heading, column in values.items()}
+    numbers |= {"steps": runs[0].steps, "seeds": len(runs)}
+    for heading in SCORES:
+        numbers[f"{heading} deviation"] = round(statistics.stdev(values[heading]), 4) if len(runs) > 1 else None
+    return numbers
+
+
+def conditions(rows: list[list[ScoredRecord]], costs: bool = True) -> list[str]:
+    """The notes under a table of these runs."""
 
     def each(describe: Callable[[ScoredRecord], str]) -> str:
         return "; ".join(sorted({describe(record) for runs in rows for record in runs}))
@@ -95,25 +104,28 @@ def _table(rows: list[list[ScoredRecord]]) -> Table:
         height, width = cost.gmacs_image
         return f"{width}x{height}, {cost.gmacs_proposals} proposals, {cost.gmacs_detections} detections"
 
-    notes = [
-        f"Last epoch, in percent, over {each(lambda record: str(record.evaluation.queries))} queries. "
-        "Parameters include what only training uses.",
-        f"GMACs: inference on one image ({each(work)}).",
-        f"s/iter: last epoch's median ({each(lambda record: f'{record.hardware}, {record.evaluation.precision}')}).",
-    ]
+    notes = [f"Last epoch, in percent, over {each(lambda record: str(record.evaluation.queries))} queries."]
     if any(len(runs) > 1 for runs in rows):
         notes.append("± is the sample deviation over seeds.")
-    return Table(_setting(rows[0][0])[0], ["method", *COLUMNS, "steps", "seeds"], body, notes)
+    if costs:
+        machine = each(lambda record: f"{record.hardware}, {record.evaluation.precision}")
+        notes.append(f"Parameters include what only training uses. GMACs: inference on one image ({each(work)}).")
+        notes.append(f"s/iter: last epoch's median ({machine}).")
+    return notes
 
 
-def comparison_rows(records: Iterable[Record]) -> tuple[list[str], list[list[Cell]]]:
-    """The same figures as one flat table of numbers."""
-    deviations = [f"{heading} deviation" for heading in SCORES]
-    body: list[list[Cell]] = []
-    for rows in arrange(records):
-        for label, runs in zip(_labels(rows), rows, strict=True):
-            values = {heading: [value(record) for record in runs] for heading, (value, _) in COLUMNS.items()}
-            means = [round(statistics.fmean(column), 4) for column in values.values()]
-            spreads = [round(statistics.stdev(values[heading]), 4) if len(runs) > 1 else None for heading in SCORES]
-            body.append([_setting(runs[0])[0], label, *means, runs[0].steps, len(runs), *spreads])
-    return ["setting", "method", *COLUMNS, "steps", "seeds", *deviations], body
+def _table(rows: list[list[ScoredRecord]]) -> Table:
+    body = [
+        [label, *(mean_cell(heading, runs) for heading in COLUMNS), str(runs[0].steps), str(len(runs))]
+        for label, runs in zip(_labels(rows), rows, strict=True)
+    ]
+    return Table(setting_of(rows[0][0])[0], ["method", *COLUMNS, "steps", "seeds"], body, conditions(rows))
+
+
+def comparison_numbers(records: Iterable[Record]) -> list[dict[str, Cell]]:
+    """The same figures as one flat table."""
+    return [
+        {"setting": setting_of(runs[0])[0], "method": label, **mean_numbers(runs)}
+        for rows in arrange(records)
+        for label, runs in zip(_labels(rows), rows, strict=True)
+    ]

@@ -1,0 +1,82 @@
+"""A table as terminal text, Markdown, LaTeX and CSV. Whatever a cell says stays text in each."""
+
+import csv
+import io
+import re
+import unicodedata
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+
+from tabulate import tabulate
+
+Cell = str | int | float | None
+NUMERIC = re.compile(r"[-+]?\d[^a-z]*$|not |none$|$")
+LATEX = str.maketrans(
+    {character: f"\\{character}" for character in "&%$#_{}"}
+    | {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}", "|": r"\textbar{}"}
+    | {"<": r"\textless{}", ">": r"\textgreater{}", "±": r"$\pm$", "Δ": r"$\Delta$"}
+)
+
+
+@dataclass(frozen=True)
+class Table:
+    title: str
+    headers: list[str]
+    rows: list[list[str]]
+    notes: list[str] = field(default_factory=list)
+    bold: list[tuple[int, int]] = field(default_factory=list)  # rows and columns
+
+    @property
+    def _alignment(self) -> list[str]:
+        columns = zip(*self.rows, strict=True)
+        return ["right" if all(NUMERIC.match(cell) for cell in column) else "left" for column in columns]
+
+    def _body(self, style: str, headers: list[str], rows: list[list[str]]) -> str:
+        return tabulate(rows, headers, style, disable_numparse=True, colalign=self._alignment or None)
+
+    def _cells(self, escape: Callable[[str], str], strong: str) -> list[list[str]]:
+        headers, *rows = ([escape(" ".join(cell.split())) for cell in row] for row in (self.headers, *self.rows))
+        for row, column in self.bold:
+            rows[row][column] = strong % rows[row][column]
+        return [headers, *rows]
+
+    def text(self) -> str:
+        return "\n".join([self.title, "", self._body("simple", self.headers, self.rows), "", *self.notes]).strip()
+
+    def markdown(self) -> str:
+        headers, *rows = self._cells(_markdown, "**%s**")
+        notes = "\n".join(_markdown(note) for note in self.notes)
+        return f"## {_markdown(self.title)}\n\n{self._body('pipe', headers, rows)}\n\n{notes}".strip()
+
+    def latex(self) -> str:
+        """Needs the packages booktabs and graphicx. The braces keep a row's first [ or * from the line break."""
+        headers, *rows = ("{}" + " & ".join(row) + r" \\" for row in self._cells(_latex, r"\textbf{%s}"))
+        lines = [
+            r"\begin{table}[htbp]",
+            r"\centering",
+            rf"\caption{{{_latex(self.title)}}}",
+            r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%",
+            rf"\begin{{tabular}}{{{''.join(side[0] for side in self._alignment) or 'l' * len(self.headers)}}}",
+            *(r"\toprule", headers, r"\midrule", *rows, r"\bottomrule", r"\end{tabular}}"),
+            rf"\par\smallskip{{\footnotesize {_latex(' '.join(self.notes))}\par}}",
+            r"\end{table}",
+        ]
+        return "\n".join(lines)
+
+
+def _latex(text: str) -> str:
+    return re.sub("-(?=-)", "-{}", unicodedata.normalize("NFC", " ".join(text.split())).translate(LATEX))
+
+
+def _markdown(text: str) -> str:
+    return re.sub(r"([\\`*_\[\]<>|&$~#])", r"\\\1", " ".join(text.split()))
+
+
+def csv_text(headers: Sequence[str], rows: Sequence[Sequence[Cell]]) -> str:
+    """Text that a spreadsheet would take for a formula gets a leading apostrophe."""
+    text = io.StringIO()
+    csv.writer(text, lineterminator="\n").writerows(
+        [f"'{cell}" if isinstance(cell, str) and cell.startswith(tuple("=+-@\t\r")) else cell for cell in row]
+        for row in (headers, *rows)
+    )
+    return text.getvalue()

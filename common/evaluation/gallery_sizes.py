@@ -1,0 +1,36 @@
+"""How mAP falls as the gallery grows."""
+
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+
+from common.data.scenes import Protocol
+from common.evaluation.metrics import Search
+from common.evaluation.predictions import Predictions
+
+SIZES = (12, 25, 50, 100, 500, 1000, 2000, 4000)
+
+
+def drawn_gallery(protocol: Protocol, size: int, query: int) -> np.ndarray:
+    """The images of the query's true matches, filled up to `size` with others. A larger one holds each smaller."""
+    allowed = protocol.gallery(query)
+    if protocol.sampled:
+        allowed = np.ones_like(allowed)
+        if (own := protocol.positions.get(protocol.queries[query].frame)) is not None:
+            allowed[own] = False
+    gallery = np.zeros_like(allowed)
+    gallery[protocol.match_image[protocol.match_query == query]] = True
+    others = np.random.default_rng(query).permutation(np.flatnonzero(allowed & ~gallery))
+    gallery[others[: max(size - gallery.sum(), 0)]] = True
+    return gallery
+
+
+def map_by_gallery_size(predictions: Predictions, protocol: Protocol, cbgm: bool) -> dict[int, float]:
+    """In percent, for each of SIZES that the test split can fill."""
+    found = {}
+    for size in SIZES:
+        if size < len(protocol.scenes):
+            drawn = replace(protocol, gallery=partial(drawn_gallery, protocol, size))
+            found[size] = round(100 * float(np.nanmean(Search(predictions, drawn, cbgm).score()[0])), 2)
+    return found
