@@ -120,12 +120,12 @@ EXPERIMENTS = {
     ),
     "fous-figure5a": Experiment(
         "FOUS, Figure 5a: random prototypes",
-        _fous_range("random_prototypes", (300, 100, 200, 400, 500), (600, 400, 800, 1000, 1200), (100, 25, 50, 200)),
+        _fous_range("random_prototypes", (300, 100, 200, 400, 500), (600, 400, 800, 1000, 1200), (200, 50, 100, 400)),
         axis="random_prototypes",
     ),
     "fous-figure5b": Experiment(
         "FOUS, Figure 5b: epochs before labelling",
-        _fous_range("start_epoch", (8, 2, 4, 6, 10), (2, 4, 6, 8, 10, 12), (3, 1, 2, 4)),
+        _fous_range("start_epoch", (8, 2, 4, 6, 10), (2, 4, 6, 8, 10, 12), (2, 1, 3, 4)),
         axis="start_epoch",
     ),
     "clusterers": Experiment(

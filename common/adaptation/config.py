@@ -37,7 +37,7 @@ def detection_share(transfer: Transfer) -> float:
 def self_training_settings(recipe: Recipe, transfer: Transfer) -> dict[str, Any]:
     settings: dict[str, Any] = {"detection_share": round(detection_share(transfer), 4)}
     if recipe == "small":
-        return settings | {"alignment_rois": 4, "start_epoch": 3, "confidence": 0.9, "target_reid_weight": 0.5}
+        return settings | {"alignment_rois": 4, "start_epoch": 2, "confidence": 0.7, "target_reid_weight": 0.5}
     return settings | {
         "start_epoch": transfer.choose(8, 1),
         "confidence": transfer.choose(0.98, 0.95),

@@ -25,5 +25,5 @@ class DAPSConfig(SelfTrainingConfig):
 def recipe_settings(recipe: Recipe, transfer: Transfer) -> dict[str, Any]:
     """The shared schedule is DAPS's own, so `paper` and `equal` are the same."""
     if recipe == "small":
-        return {"negative_score": 0.6, "neighbours": 12, "expansion": 4}
+        return {"negative_score": 0.6, "neighbours": 6, "expansion": 2}
     return {"negative_overlap": transfer.choose(0.5, 0.3)}

@@ -19,7 +19,7 @@ class FOUSConfig(SelfTrainingConfig):
 
 def recipe_settings(recipe: Recipe, transfer: Transfer) -> dict[str, Any]:
     if recipe == "small":
-        return {"random_prototypes": 100}
+        return {"random_prototypes": 200}
     settings = {"random_prototypes": transfer.choose(300, 600)}
     if recipe == "equal":
         return settings
