@@ -33,7 +33,7 @@ def benchmark(session: nox.Session) -> None:
 @nox.session(python=False)
 def tests(session: nox.Session) -> None:
     """Run the tests."""
-    python(session, "pytest", *session.posargs)
+    python(session, "pytest", "--numprocesses=2", "--dist=loadfile", "-p", "no:benchmark", *session.posargs)
 
 
 @nox.session(python=False)

@@ -14,9 +14,15 @@ settings.load_profile("seeded")
 
 def pytest_configure(config):
     """Tests compare bit for bit, which only a CPU allows. test_cuda.py and the timings get the GPU."""
-    config.user_environment = dict(os.environ)
+    config.user_environment = getattr(config, "workerinput", {}).get("environment") or dict(os.environ)
     if not any("speed" in argument for argument in config.args):
         os.environ["CUDA_VISIBLE_DEVICES"] = ""
+        os.environ["OMP_NUM_THREADS"] = "1"  # the networks are tiny, and two processes share the tests
+
+
+@pytest.hookimpl(optionalhook=True)
+def pytest_configure_node(node):
+    node.workerinput["environment"] = node.config.user_environment
 
 
 @pytest.fixture(scope="session")
