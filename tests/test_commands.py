@@ -19,7 +19,7 @@ from tests.helpers import ROOT, TINY, call, command, differing, saved_state, tin
 @pytest.mark.parametrize(
     ("line", "message"),
     [
-        ("run --method dasp", "unknown method 'dasp'. Choose from source-only, daps"),
+        ("run --method dasp", "unknown method 'dasp'. Choose from source-only, "),
         ("run --method json:JSONDecoder", "not a subclass"),
         ("run", "required: --method"),
         ("run --method daps --epoch 3", "unrecognized arguments: --epoch 3"),

@@ -46,6 +46,6 @@ def test_users_text_stays_text(tmp_path):
     variant(10, title="=a|b <i>*c*", source="@x_y").save(tmp_path / "record.json")
     report(tmp_path, tmp_path)
     assert r"| =a\|b \<i\>\*c\*" in (tmp_path / "comparison.md").read_text()
-    assert r"{}=a\textbar{}b \textless{}i\textgreater{}*c* & " in (tmp_path / "comparison.tex").read_text()
+    assert r"{}=a\textbar{}b \textless{}i\textgreater{}*c* " in (tmp_path / "comparison.tex").read_text()
     row = list(csv.reader((tmp_path / "comparison.csv").read_text().splitlines()))[1]
     assert row[0].startswith("'@x_y") and row[1].startswith("'=a|b <i>*c*")

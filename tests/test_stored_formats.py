@@ -26,7 +26,9 @@ from tests.helpers import ROOT
 SAMPLES = ROOT / "tests/data/format-1"
 
 
-@pytest.mark.parametrize(("kind", "name"), [(Record, "record.json"), (CostRecord, "cost.json")])
+@pytest.mark.parametrize(
+    ("kind", "name"), [(Record, "record.json"), (Record, "record-with-diagnostics.json"), (CostRecord, "cost.json")]
+)
 def test_records_open_whole_and_are_validated(kind, name, tmp_path):
     content = json.loads((SAMPLES / name).read_text())
     assert kind.load(SAMPLES / name).model_dump(mode="json", exclude_unset=True) == content
@@ -45,7 +47,7 @@ def test_predictions_open_whole(tmp_path):
         Predictions.load(tmp_path / "newer.npz")
 
 
-@pytest.mark.parametrize("method", ["daps", "ddam", "fous"])
+@pytest.mark.parametrize("method", ["daps", "ddam", "fous", "dsca", "tact"])
 def test_checkpoints_open_for_inference_and_for_resuming(method, tmp_path):
     shutil.unpack_archive(SAMPLES / "checkpoints.tar.xz", tmp_path, filter="data")
     path = tmp_path / f"{method}.pt"

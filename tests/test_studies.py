@@ -72,6 +72,12 @@ def test_rows_find_their_own_runs_and_the_rest_say_not_run():
     assert [row[1] == "not run" for row in longer.rows] == [False, True, True, False, True]
 
 
+def test_runs_from_before_a_recipe_changed_are_not_mixed_into_an_ablation():
+    earlier = [r.model_copy(update={"changes": {}}) for r in made_up("fous", 10, confidence=0.123)]
+    (table,) = tables("fous-table5", earlier + made_up("fous", 30, 1, noise=0) + made_up("fous", 25, attention="eca"))
+    assert table.rows[0][1] == "30.0"
+
+
 def test_a_run_that_is_the_same_on_both_schedules_stands_in_both_tables():
     records = made_up("daps", 30, recipe="paper") + made_up("ddam", 35, recipe="paper", noise=0)
     records += made_up("fous", 40, recipe="equal", noise=0)

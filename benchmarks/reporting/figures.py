@@ -21,7 +21,6 @@ DIAGNOSTICS = {
     "detection discriminator": "detection discriminator (% right)",
     "reid discriminator": "re-ID discriminator (% right)",
 }
-BARS = "Bars: the deviation over seeds."
 
 
 def figures(found: dict[str, list[Result]]) -> dict[str, Figure]:
@@ -31,22 +30,33 @@ def figures(found: dict[str, list[Result]]) -> dict[str, Figure]:
     order = list(dict.fromkeys(row.label for result in compared for row in result.rows))
     if compared:
         panels = [_against_time(result) for result in compared]
-        drawn["accuracy-cost"] = Figure(f"Accuracy against the cost of training. {BARS}", panels, order=order)
+        drawn["accuracy-cost"] = Figure(
+            f"Accuracy against the cost of training. {_seeds(compared)}", panels, order=order
+        )
         panels = [
             Panel(r.direction, "gallery images", "mAP", _series(r, lambda run: run.evaluation.gallery_map), True, True)
             for r in compared
         ]
-        drawn["gallery-size"] = Figure(f"mAP in drawn galleries. {BARS}", panels, order=order)
+        drawn["gallery-size"] = Figure(f"mAP in drawn galleries. {_seeds(compared)}", panels, order=order)
     for result in compared:
         panels = [Panel("", "epoch", y, _series(result, _by_epoch(name))) for name, y in DIAGNOSTICS.items()]
         stem = "diagnostics-" + re.sub(r"[^\w.]+", "-", result.direction).strip("-")[:150]
         stem += f"-{result.example.recipe}"
-        drawn[stem] = Figure(f"Diagnostics on the target's training images: {result.setting}. {BARS}", panels, 4, order)
+        drawn[stem] = Figure(
+            f"On the target's training images: {result.direction}. {_seeds([result])}", panels, 4, order
+        )
     for name, experiment in EXPERIMENTS.items():
         if (axis := experiment.axis) and found[name]:
-            drawn[name] = Figure(f"{experiment.title}. {BARS}", [_against_setting(r, axis) for r in found[name]])
+            drawn[name] = Figure(
+                f"{experiment.title}. {_seeds(found[name])}", [_against_setting(r, axis) for r in found[name]]
+            )
     filled = {stem: [panel for panel in figure.panels if panel.series] for stem, figure in drawn.items()}
     return {stem: Figure(f.title, filled[stem], f.columns, f.order) for stem, f in drawn.items() if filled[stem]}
+
+
+def _seeds(results: list[Result]) -> str:
+    counts = sorted({len(row.runs) for result in results for row in result.rows if row.runs})
+    return "One seed." if counts == [1] else f"{' or '.join(map(str, counts))} seeds, with their deviation as bars."
 
 
 def _point(x: float, values: Iterable[float]) -> Point:
@@ -85,5 +95,4 @@ def _against_time(result: Result) -> Panel:
 
 def _against_setting(result: Result, setting: str) -> Panel:
     points = [_map(row.variant.settings[setting], row.runs) for row in result.rows if row.runs]
-    seeds = " or ".join(map(str, sorted({len(row.runs) for row in result.rows if row.runs})))
-    return Panel(result.direction, f"{setting.replace('_', ' ')} (seeds: {seeds})", "mAP", {"mAP": points})
+    return Panel(result.direction, setting.replace("_", " "), "mAP", {"mAP": points})

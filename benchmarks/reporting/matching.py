@@ -1,6 +1,7 @@
 """Finding an experiment's runs among the records."""
 
 import json
+from collections import defaultdict
 from dataclasses import dataclass
 from typing import Any
 
@@ -37,7 +38,10 @@ class Result:
 
     @property
     def direction(self) -> str:
-        return self.setting.replace(f": {self.example.recipe} recipe", "").replace(", all-cameras", "")
+        """The setting, less what is usual."""
+        short = self.setting.replace(f": {self.example.recipe} recipe", "")
+        short = short.replace(", all-cameras", "").replace(", gallery-100,", ",").removesuffix(", gallery-100")
+        return short.replace(" (synthetic)", "") if short.startswith("synthetic") else short
 
 
 def results(experiment: Experiment, arranged: list[list[Runs]]) -> list[Result]:
@@ -54,7 +58,7 @@ def results(experiment: Experiment, arranged: list[list[Runs]]) -> list[Result]:
         candidates = table + [runs for runs in everything if _on_both_schedules(runs[0], first)]
         further = {json.dumps(_further(runs[0], varied), sort_keys=True) for runs in table}
         for flags in map(json.loads, sorted(further, key=lambda text: (len(text), text))):
-            rows = [Row(variant, _best_match(variant, flags, candidates)) for variant in variants]
+            rows = _rows(variants, flags, varied, candidates)
             if sum(_further(row.runs[0], varied) == flags for row in rows if row.runs) > 1:
                 found.append(Result(" ".join([setting_of(first)[0], *as_flags(flags)]), rows))
     return found
@@ -71,12 +75,24 @@ def _further(record: ScoredRecord, varied: set[str]) -> dict[str, Any]:
     return {name: value for name, value in record.changes.items() if name not in varied}
 
 
-def _best_match(variant: Variant, flags: dict[str, Any], candidates: list[Runs]) -> Runs:
-    """Should it have run in several ways, such as two precisions, the one with the most seeds."""
+def _matches(record: ScoredRecord, variant: Variant, flags: dict[str, Any]) -> bool:
+    wanted = {name: value for name, value in flags.items() if name in record.config} | variant.settings
+    same = all(record.config.get(name) == value for name, value in wanted.items())
+    return record.method == variant.method and same and record.changes.keys() <= wanted.keys()
 
-    def matches(record: ScoredRecord) -> bool:
-        wanted = {name: value for name, value in flags.items() if name in record.config} | variant.settings
-        same = all(record.config.get(name) == value for name, value in wanted.items())
-        return record.method == variant.method and same and record.changes.keys() <= wanted.keys()
 
-    return max((runs for runs in candidates if matches(runs[0])), key=len, default=[])
+def _rows(variants: list[Variant], flags: dict[str, Any], varied: set[str], candidates: list[Runs]) -> list[Row]:
+    """A method's rows agree in all that the experiment does not vary.
+
+    Its runs may not, say at two precisions or from before a recipe changed. Then the kind with most rows stands.
+    """
+    chosen: dict[int, Runs] = {}
+    for method in {variant.method for variant in variants}:
+        kinds: dict[str, dict[int, Runs]] = defaultdict(dict)
+        for runs in sorted(candidates, key=len):
+            rest = {name: value for name, value in runs[0].config.items() if name not in varied}
+            for index, variant in enumerate(variants):
+                if variant.method == method and _matches(runs[0], variant, flags):
+                    kinds[json.dumps([rest, runs[0].world_size], sort_keys=True)][index] = runs
+        chosen |= max(kinds.values(), key=lambda own: (len(own), sum(map(len, own.values()))), default={})
+    return [Row(variant, chosen.get(index, [])) for index, variant in enumerate(variants)]

@@ -28,7 +28,9 @@ def study_table(experiment: Experiment, result: Result) -> Table:
 
     measured = [row.runs for row in rows if row.runs]
     notes = conditions(measured, experiment.costs)
-    notes.append(f"Δ: less '{result.rows[0].label}' on the seeds that both have, with a 95% paired bootstrap interval.")
+    notes.append(
+        f"Δ: the gap to the row {result.rows[0].label}, on shared seeds, with a 95% paired bootstrap interval."
+    )
     if any(len(runs) == 1 for runs in measured):
         notes.append("With one seed, the interval leaves out the noise of training.")
     best = _clear_best(rows)

@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from tabulate import tabulate
 
 Cell = str | int | float | None
-NUMERIC = re.compile(r"[-+]?\d[^a-z]*$|not |none$|$")
+NUMERIC = re.compile(r"[-+]?\d[^a-z]*$|not (run|given)$|none$|$")
 LATEX = str.maketrans(
     {character: f"\\{character}" for character in "&%$#_{}"}
     | {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}", "|": r"\textbar{}"}

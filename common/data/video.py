@@ -21,9 +21,10 @@ def read_video(path: Path, every: float, start: float = 0.0) -> Generator[tuple[
         if not container.streams.video:
             raise ValueError("it has no video stream")
         stream = container.streams.video[0]
-        stream.thread_type = "AUTO"
-        if stream.width * stream.height > MAX_PIXELS:
-            raise UserError(f"{path}: {stream.width}x{stream.height} is over the limit of 64 million pixels")
+        codec = stream.codec_context
+        codec.thread_type = "AUTO"
+        if codec.width * codec.height > MAX_PIXELS:
+            raise UserError(f"{path}: {codec.width}x{codec.height} is over the limit of 64 million pixels")
         origin = float((stream.start_time or 0) * (stream.time_base or 0))
         if start:  # a little early, since some containers seek only roughly
             container.seek(max(int((origin + start - 5) * av.time_base), 0))
