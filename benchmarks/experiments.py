@@ -46,13 +46,14 @@ TACT_ABLATION = [TACT, *(Variant("tact", {part: False}, f"without {name}") for p
 
 
 def _candidates(method: str, title: str) -> list[Variant]:
-    """The same three for every method."""
+    """The same four for every method."""
     coarse: dict[str, float] = {"random_prototypes": 100} if method == "fous" else {"neighbours": 12, "expansion": 4}
     fine: dict[str, float] = {"random_prototypes": 200} if method == "fous" else {"neighbours": 6, "expansion": 2}
     candidates = {
         "strict": coarse | {"confidence": 0.9, "start_epoch": 3},
         "loose": fine | {"confidence": 0.7, "start_epoch": 3},
         "loose and early": fine | {"confidence": 0.7, "start_epoch": 2},
+        "confident and early": fine | {"confidence": 0.9, "start_epoch": 2},
     }
     return [Variant(method, own, f"{title}, {name}", "small", validation=True) for name, own in candidates.items()]
 
@@ -139,7 +140,7 @@ EXPERIMENTS = {
         [variant for method, title in TUNED.items() for variant in _candidates(method, title)],
         notes=(
             "Strict: confidence 0.9, and 12 and 4 neighbours or 100 prototypes. Loose: 0.7, and 6 and 2 or 200.",
-            "Early: pseudo-labels start after two epochs, not three.",
+            "Confident: loose, but at 0.9. Early: pseudo-labels start after two epochs, not three.",
         ),
     ),
 }
