@@ -30,7 +30,7 @@ def run(
     """Each direction's folder and record. Both are checked before either trains."""
     first, second = open_dataset(source), open_dataset(target)
 
-    import torch  # after the folders are known to be right, since it takes seconds
+    import torch
 
     from benchmarks.job import plan_job
     from benchmarks.runner import run_job
@@ -54,6 +54,8 @@ def main() -> None:
     parser.add_json()
     arguments, settings = parser.parse_with_settings(cli.named_methods()[:1])
     pair, recipe = cli.pair_and_recipe(arguments)
+    for location in pair:  # before torch is imported, which takes seconds
+        open_dataset(location)
 
     from common.training import distributed
 
