@@ -27,7 +27,8 @@ def figures(found: dict[str, list[Result]]) -> dict[str, Figure]:
     """By their files' stems."""
     drawn = {}
     compared = found["papers"] + found["equal"]
-    order = list(dict.fromkeys(row.label for result in compared for row in result.rows))
+    by_method = zip(*(result.rows for result in compared), strict=True)
+    order = list(dict.fromkeys(row.label for rows in by_method for row in rows if row.runs))
     if compared:
         panels = [_against_time(result) for result in compared]
         drawn["accuracy-cost"] = Figure(

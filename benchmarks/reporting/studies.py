@@ -28,11 +28,10 @@ def study_table(experiment: Experiment, result: Result) -> Table:
 
     measured = [row.runs for row in rows if row.runs]
     notes = conditions(measured, experiment.costs)
-    notes.append(
-        f"Δ: the gap to the row {result.rows[0].label}, on shared seeds, with a 95% paired bootstrap interval."
-    )
-    if any(len(runs) == 1 for runs in measured):
-        notes.append("With one seed, the interval leaves out the noise of training.")
+    if (base := result.rows[0]).runs:
+        notes.append(f"Δ: the gap to the row {base.label}, on shared seeds, with a 95% paired bootstrap interval.")
+        if any(len(runs) == 1 for runs in measured):
+            notes.append("With one seed, the interval leaves out the noise of training.")
     best = _clear_best(rows)
     if best is not None:
         notes.append("Bold: ahead of every other row without target labels, by more than the noise.")
