@@ -8,6 +8,7 @@ from benchmarks import cli
 from benchmarks.records import Record
 from benchmarks.reporting.comparison import comparison_tables
 from benchmarks.scoring import Scoring
+from common.data.dataset import Dataset
 from common.data.formats import open_dataset
 from common.progress import log
 from common.training.recipes import Recipe
@@ -16,8 +17,8 @@ from methods import METHODS
 
 def run(
     method: str,
-    source: str | Path,
-    target: str | Path,
+    source: Dataset,
+    target: Dataset,
     recipe: Recipe,
     *,
     both: bool = False,
@@ -28,8 +29,6 @@ def run(
     warm_ups: Path | None = None,
 ) -> dict[Path, Record]:
     """Each direction's folder and record. Both are checked before either trains."""
-    first, second = open_dataset(source), open_dataset(target)
-
     import torch
 
     from benchmarks.job import plan_job
@@ -37,7 +36,7 @@ def run(
 
     if recipe != "small" and not torch.cuda.is_available():
         log.warning("The %s recipe is meant for a GPU, and none was found. On a CPU use --recipe small.", recipe)
-    directions = [(first, second), (second, first)][: 1 + both]
+    directions = [(source, target), (target, source)][: 1 + both]
     jobs = [plan_job(method, *direction, recipe, seed, settings, scoring) for direction in directions]
     return {job.folder(out): run_job(job, out, warm_ups) for job in jobs}
 
@@ -54,15 +53,15 @@ def main() -> None:
     parser.add_json()
     arguments, settings = parser.parse_with_settings(cli.named_methods()[:1])
     pair, recipe = cli.pair_and_recipe(arguments)
-    for location in pair:  # before torch is imported, which takes seconds
-        open_dataset(location)
+    source, target = map(open_dataset, pair)  # before torch is imported, which takes seconds
 
     from common.training import distributed
 
     with distributed.process_group():
         records = run(
             arguments.method,
-            *pair,
+            source,
+            target,
             recipe,
             both=arguments.both or arguments.source is None,
             seed=arguments.seed,
