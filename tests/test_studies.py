@@ -7,11 +7,13 @@ import numpy as np
 import pytest
 from scipy import stats
 
+from benchmarks.cost_records import CostRecord
 from benchmarks.experiments import EXPERIMENTS
 from benchmarks.records import Record
 from benchmarks.report import report
 from benchmarks.reporting.claims import claim_tables
 from benchmarks.reporting.comparison import arrange
+from benchmarks.reporting.figures import figures
 from benchmarks.reporting.intervals import difference
 from benchmarks.reporting.matching import results
 from benchmarks.reporting.studies import study_table
@@ -37,6 +39,10 @@ def made_up(method, level, seeds=3, back=False, noise=3, recipe="small", **chang
 
 def tables(name, records):
     return [study_table(EXPERIMENTS[name], result) for result in results(EXPERIMENTS[name], arrange(records))]
+
+
+def experiments(records):
+    return {name: results(experiment, arrange(records)) for name, experiment in EXPERIMENTS.items()}
 
 
 def test_on_one_seed_the_interval_is_scipys_paired_bootstrap():
@@ -100,19 +106,45 @@ def test_published_figures_stand_beside_measured_ones_only_on_the_real_datasets(
     ]
 
 
+def test_a_curve_is_drawn_on_the_seeds_that_all_its_points_have():
+    records = [made_up("fous", level, noise=0, start_epoch=2)[seed] for seed, level in enumerate((30, 50, 70))]
+    records += made_up("fous", 32, 1, noise=0, start_epoch=3)
+    figure = figures(experiments(records))["fous-figure5b"]
+    np.testing.assert_allclose(figure.panels[0].series["mAP"], [(2, 30, 0), (3, 32, 0)])
+    assert figure.title.endswith("One seed.")
+
+
 def test_a_claim_needs_both_directions_and_several_seeds():
     records = []
     for back in (False, True):
         records += made_up("daps", 30, back=back) + made_up("ddam", 40, back=back)
         records += made_up("fous", 25 if back else 40, back=back) + made_up("dsca", 50, 1, back)
-    found = {name: results(experiment, arrange(records)) for name, experiment in EXPERIMENTS.items()}
-    verdicts = {row[0]: row[2] for row in claim_tables(found, [])[0].rows}
+    verdicts = {row[0]: row[2] for row in claim_tables(experiments(records), [])[0].rows}
     assert [verdicts[f"{name} beats DAPS"] for name in ("DDAM-PS", "FOUS", "DSCA")] == [
         "supported",
         "not supported",
         "not testable: one seed",
     ]
     assert verdicts["Attention helps"] == verdicts["FOUS comes within 1 of its published mAP"] == "not testable"
+
+
+def test_fous_cost_is_judged_against_daps_under_the_same_conditions():
+    sample = CostRecord.load(ROOT / "tests/data/format-1/cost.json")
+
+    def cost(method, gflop, seconds, hardware="one", **changes):
+        fields = {"method": method, "step_gflop": gflop, "step_seconds": seconds, "hardware": hardware}
+        config = sample.config | {"keep_source": True} | changes
+        return sample.model_copy(update=fields | {"changes": changes, "config": config})
+
+    costs = [cost("daps", 900, 90, "other"), cost("daps", 900, 90, rois=64), cost("daps", 100, 10)]
+    costs += [cost("fous", 101, 7), cost("fous", 45, 8, keep_source=False), cost("fous", 1, 1, "alone")]
+    (table,) = claim_tables({}, costs)
+    assert [[row[1], *row[3:]] for row in table.rows] == [
+        ["source kept", "not supported", "1.01"],
+        ["source kept", "supported", "0.70"],
+        ["source dropped", "supported", "0.45"],
+        ["source dropped", "not supported", "0.80"],
+    ]
 
 
 @pytest.fixture(scope="module")
