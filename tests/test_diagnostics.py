@@ -1,4 +1,5 @@
 import itertools
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -85,3 +86,14 @@ def test_drawn_galleries_keep_the_matches_and_grow(crowd):
         assert (small.sum(), large.sum()) == (5, 12)
         assert (least <= small).all() and (small <= large).all() and (large <= whole).all()
         assert np.array_equal(whole, protocol.gallery(query))
+
+
+def test_a_drawn_gallery_leaves_a_listed_one_only_when_it_must(crowd):
+    """An image that the list leaves out may show the person, who would count as a wrong match."""
+    whole = crowd.protocol()
+    listed = drawn_gallery(whole, 0, 0) | (whole.gallery(0) & (np.arange(len(whole.scenes)) % 2 == 0))
+    protocol, size = replace(whole, gallery=lambda _: listed, sampled=True), listed.sum()
+    smaller, same, larger, largest = (drawn_gallery(protocol, n, 0) for n in (size - 2, size, size + 2, 1000))
+    assert (smaller.sum(), larger.sum()) == (size - 2, size + 2)
+    assert (smaller <= listed).all() and np.array_equal(same, listed) and (listed <= larger).all()
+    assert np.array_equal(largest, whole.gallery(0))

@@ -13,15 +13,18 @@ SIZES = (12, 25, 50, 100, 500, 1000, 2000, 4000)
 
 
 def drawn_gallery(protocol: Protocol, size: int, query: int) -> np.ndarray:
-    """The images of the query's true matches, filled up to `size` with others. A larger one holds each smaller."""
-    allowed = protocol.gallery(query)
-    if protocol.sampled:
-        allowed = np.ones_like(allowed)
-        if (own := protocol.positions.get(protocol.queries[query].frame)) is not None:
-            allowed[own] = False
-    gallery = np.zeros_like(allowed)
+    """The images of the query's true matches, filled up to `size` with others. A larger one holds each smaller.
+
+    The protocol's own gallery is used up first: only there is it known that no other image shows the person.
+    """
+    listed, rng = protocol.gallery(query), np.random.default_rng(query)
+    gallery = np.zeros_like(listed)
     gallery[protocol.match_image[protocol.match_query == query]] = True
-    others = np.random.default_rng(query).permutation(np.flatnonzero(allowed & ~gallery))
+    others = rng.permutation(np.flatnonzero(listed & ~gallery))
+    if protocol.sampled:
+        unlisted = np.flatnonzero(~listed)
+        own = protocol.positions.get(protocol.queries[query].frame)
+        others = np.concatenate([others, rng.permutation(unlisted[unlisted != own])])
     gallery[others[: max(size - gallery.sum(), 0)]] = True
     return gallery
 
