@@ -109,7 +109,9 @@ EXPERIMENTS = {
         "FOUS, Table 4: cost",
         [DAPS, FOUS, Variant("fous", {"keep_source": False}, "FOUS, dropping the source")],
         costs=True,
-        notes=("The paper's costs were not obtainable. FLOPs of a training step are in cost.md.",),
+        notes=(
+            "The paper's costs were not obtainable. A training step's FLOPs, and times taken in turn, are in cost.md.",
+        ),
     ),
     "fous-table5": Experiment(
         "FOUS, Table 5: attention",

@@ -16,7 +16,7 @@ from benchmarks.reporting.comparison import arrange
 from benchmarks.reporting.figures import figures
 from benchmarks.reporting.intervals import difference
 from benchmarks.reporting.matching import results
-from benchmarks.reporting.studies import study_table
+from benchmarks.reporting.studies import study_numbers, study_table
 from tests.helpers import ROOT
 
 SAMPLE = Record.load(ROOT / "tests/data/format-1/record.json")
@@ -71,7 +71,7 @@ def test_rows_find_their_own_runs_and_the_rest_say_not_run():
     records = made_up("fous", 30, noise=0) + made_up("fous", 25, 1, noise=0, attention="eca")
     records += made_up("fous", 60, attention="sge", epochs=9) + made_up("daps", 70)
     (table,) = tables("fous-table5", records)
-    assert [row[1] for row in table.rows] == ["30.0 ± 0.0", "not run", "25.0", "not run", "not run"]
+    assert [row[1] for row in table.rows] == ["30.0", "not run", "25.0", "not run", "not run"]
     assert table.rows[2][2] == "-5.0 [-5.0, -5.0]"
     _, longer = tables("fous-table5", records + made_up("fous", 50, epochs=9))
     assert longer.title.endswith("--epochs 9")
@@ -106,12 +106,25 @@ def test_published_figures_stand_beside_measured_ones_only_on_the_real_datasets(
     ]
 
 
-def test_a_curve_is_drawn_on_the_seeds_that_all_its_points_have():
+def test_tables_and_curves_keep_the_seeds_that_every_row_has():
     records = [made_up("fous", level, noise=0, start_epoch=2)[seed] for seed, level in enumerate((30, 50, 70))]
     records += made_up("fous", 32, 1, noise=0, start_epoch=3)
-    figure = figures(experiments(records))["fous-figure5b"]
+    name, found = "fous-figure5b", experiments(records)
+    (table,) = tables(name, records)
+    assert [row[:3] for row in table.rows if row[1] != "not run"] == [
+        ["2", "30.0", ""],
+        ["3", "32.0", "+2.0 [+2.0, +2.0]"],
+    ]
+    assert any("Only the seeds" in note for note in table.notes)
+    assert [row["seeds"] for row in study_numbers(EXPERIMENTS[name], found[name][0])] == [0, 1, 1, 0]
+    figure = figures(found)[name]
     np.testing.assert_allclose(figure.panels[0].series["mAP"], [(2, 30, 0), (3, 32, 0)])
     assert figure.title.endswith("One seed.")
+
+
+def test_rows_without_a_seed_in_common_stand_whole_and_get_no_difference():
+    (table,) = tables("ddam-table2", made_up("daps", 30, 1, noise=0) + made_up("ddam", 40, noise=0)[1:])
+    assert [row[1:3] for row in table.rows] == [["30.0", ""], ["40.0 ± 0.0", ""]]
 
 
 def test_a_claim_needs_both_directions_and_several_seeds():

@@ -4,7 +4,6 @@ import re
 import statistics
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import replace
 
 from benchmarks.experiments import EXPERIMENTS
 from benchmarks.records import ScoredRecord
@@ -49,17 +48,10 @@ def figures(found: dict[str, list[Result]]) -> dict[str, Figure]:
         )
     for name, experiment in EXPERIMENTS.items():
         if (axis := experiment.axis) and found[name]:
-            curves = [_on_shared_seeds(result) for result in found[name]]
+            curves = [result.on_shared_seeds() for result in found[name]]
             drawn[name] = Figure(f"{experiment.title}. {_seeds(curves)}", [_against_setting(r, axis) for r in curves])
     filled = {stem: [panel for panel in figure.panels if panel.series] for stem, figure in drawn.items()}
     return {stem: Figure(f.title, filled[stem], f.columns, f.order) for stem, f in drawn.items() if filled[stem]}
-
-
-def _on_shared_seeds(result: Result) -> Result:
-    """The recipe's own value often has more seeds than the rest of a curve, and they would put a false step in it."""
-    shared = set.intersection(*({record.seed for record in row.runs} for row in result.rows if row.runs))
-    rows = [replace(row, runs=[record for record in row.runs if record.seed in shared]) for row in result.rows]
-    return replace(result, rows=rows) if shared else result
 
 
 def _seeds(results: list[Result]) -> str:

@@ -2,7 +2,7 @@
 
 import json
 from collections import defaultdict
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from benchmarks.cli import as_flags
@@ -42,6 +42,12 @@ class Result:
         short = self.setting.replace(f": {self.example.recipe} recipe", "")
         short = short.replace(", all-cameras", "").replace(", gallery-100,", ",").removesuffix(", gallery-100")
         return short.replace(" (synthetic)", "") if short.startswith("synthetic") else short
+
+    def on_shared_seeds(self) -> "Result":
+        """Without the seeds that a row lacks, which would put gaps between the means that no setting causes."""
+        shared = set.intersection(*({record.seed for record in row.runs} for row in self.rows if row.runs))
+        rows = [replace(row, runs=[record for record in row.runs if record.seed in shared]) for row in self.rows]
+        return replace(self, rows=rows) if shared else self
 
 
 def results(experiment: Experiment, arranged: list[list[Runs]]) -> list[Result]:

@@ -12,7 +12,8 @@ from benchmarks.variants import Experiment
 PUBLISHED = ["published mAP", "mAP less published", "published top-1", "top-1 less published", "published in"]
 
 
-def study_table(experiment: Experiment, result: Result) -> Table:
+def study_table(experiment: Experiment, whole: Result) -> Table:
+    result = whole.on_shared_seeds()
     headings = list(COLUMNS if experiment.costs else SCORES)
     benchmark = benchmark_of(result.example)
     rows = _ordered(experiment, result)
@@ -28,8 +29,10 @@ def study_table(experiment: Experiment, result: Result) -> Table:
 
     measured = [row.runs for row in rows if row.runs]
     notes = conditions(measured, experiment.costs)
+    if result != whole:
+        notes.append("Only the seeds that every row has. The others are in comparison.md.")
     if (base := result.rows[0]).runs:
-        notes.append(f"Δ: the gap to the row {base.label}, on shared seeds, with a 95% paired bootstrap interval.")
+        notes.append(f"Δ: the gap to the row {base.label}, with a 95% paired bootstrap interval.")
         if any(len(runs) == 1 for runs in measured):
             notes.append("With one seed, the interval leaves out the noise of training.")
     best = _clear_best(rows)
@@ -39,7 +42,8 @@ def study_table(experiment: Experiment, result: Result) -> Table:
     return Table(f"{experiment.title}. {result.setting}", headers, body, [*notes, *experiment.notes], bold)
 
 
-def study_numbers(experiment: Experiment, result: Result) -> list[dict[str, Cell]]:
+def study_numbers(experiment: Experiment, whole: Result) -> list[dict[str, Cell]]:
+    result = whole.on_shared_seeds()
     flat: list[dict[str, Cell]] = []
     for row in _ordered(experiment, result):
         numbers: dict[str, Cell] = {"setting": result.setting, "method": row.label}
