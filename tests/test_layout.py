@@ -27,7 +27,7 @@ def test_commands_start_without_torch():
 
 
 def test_docs_name_only_files_and_tests_that_exist():
-    for page in (ROOT / "README.md", *(ROOT / "docs").glob("*.md")):
+    for page in (ROOT / "README.md", ROOT / "results/README.md", *(ROOT / "docs").glob("*.md")):
         text = page.read_text()
         for link in re.findall(r"\]\((?!http)([^)#]+)", text):
             assert (page.parent / link).exists(), f"{page.name}: {link}"

@@ -10,8 +10,10 @@ from hypothesis import strategies as st
 from benchmarks.evaluate import evaluate_predictions
 from benchmarks.scoring import Scoring
 from common.data.coco import COCO
+from common.data.formats import open_dataset
 from common.data.scenes import Frame, Query, Scene
 from common.errors import UserError
+from common.evaluation.gallery_sizes import map_by_gallery_size
 from common.evaluation.metrics import score
 from common.evaluation.predictions import Predictions
 from tests import plain
@@ -147,6 +149,14 @@ def test_scores_equal_the_reference_evaluators(real_data, real_annotations, case
     expected = json.loads((real_data / "scoring/expected.json").read_text())[case]
     results = evaluate_predictions(real_annotations / name, real_data / f"scoring/{name}.npz", Scoring(protocol))
     assert {key: results[key] for key in expected} == pytest.approx(expected, abs=0.01)
+
+
+def test_the_gallery_size_curve_passes_through_the_reference_evaluators_score(real_data, real_annotations):
+    expected = json.loads((real_data / "scoring/expected.json").read_text())["cuhk/gallery-100"]["mAP"]
+    protocol = open_dataset(real_annotations / "cuhk").protocol("gallery-100")
+    curve = map_by_gallery_size(Predictions.load(real_data / "scoring/cuhk.npz"), protocol, cbgm=False)
+    assert curve[12] > curve[50] > curve[100] == pytest.approx(expected, abs=0.01)
+    assert curve[100] > curve[500] > curve[4000]
 
 
 def test_a_subset_takes_its_queries_out_of_predictions_for_all(tmp_path):
