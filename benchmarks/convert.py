@@ -5,10 +5,10 @@ from pathlib import Path
 from typing import Any
 
 from benchmarks import cli
-from benchmarks.release_keys import our_key
-from common.errors import UserError, reading, some
+from benchmarks.deployment.release_keys import our_key
 from common.network.config import NetworkConfig
-from common.progress import log
+from common.runtime.errors import UserError, reading, some
+from common.runtime.progress import log
 from methods import find_method
 
 # Where a release's network differs from our default for that method.
@@ -20,7 +20,7 @@ def convert(method: str, released: Path, out: Path) -> None:
     if out.exists():
         raise UserError(f"{out}: it exists already. Choose another --out, or remove it.")
 
-    from common.streams import Streams
+    from common.runtime.streams import Streams
     from common.training.checkpoint import Checkpoint, load_tensors
 
     content = load_tensors(released)

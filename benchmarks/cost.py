@@ -9,10 +9,12 @@ from pathlib import Path
 from typing import Any
 
 from benchmarks import cli
-from benchmarks.cost_records import CostRecord, cost_tables
-from benchmarks.variants import Variant, cost_variants
-from common.errors import UserError
-from common.progress import log
+from benchmarks.experiments.variants import Variant, cost_variants
+from benchmarks.profiling.cost_records import CostRecord
+from benchmarks.reporting.cost_tables import cost_tables
+from common.runtime.errors import UserError
+from common.runtime.progress import log
+from common.settings import as_flags
 from common.training.recipes import Recipe
 from methods import METHODS
 
@@ -21,11 +23,11 @@ def measure_costs(
     variants: list[Variant], recipe: Recipe, out: Path, repeats: int = 5, reuse: bool = False
 ) -> list[CostRecord]:
     """Each in a fresh process, and recorded under `out`/cost. With `reuse`, a record of this code is kept."""
-    from benchmarks import provenance
-    from benchmarks.configuration import resolve
-    from benchmarks.fingerprints import fingerprint
-    from benchmarks.measurement import measure
-    from benchmarks.workload import sizes_for
+    from benchmarks.profiling.measurement import measure
+    from benchmarks.profiling.workload import sizes_for
+    from benchmarks.runs import provenance
+    from benchmarks.runs.fingerprints import fingerprint
+    from benchmarks.runs.setup import resolve
 
     setups = [resolve(variant.method, recipe, sizes_for(recipe).transfer, variant.settings) for variant in variants]
     records = []
@@ -34,7 +36,7 @@ def measure_costs(
         name = re.sub(r"[^\w.-]", "_", setup.name) + "-" + fingerprint([json.dumps(conditions).encode()])[:10]
         path = out / "cost" / f"cost-{name}.json"
         if not (reuse and path.exists() and CostRecord.load(path).commit == provenance.commit()):
-            label = " ".join([setup.title, *cli.as_flags(setup.changes(setup.recorded_settings()))])
+            label = " ".join([setup.title, *as_flags(setup.changes(setup.recorded_settings()))])
             log.info("Measuring %s: %s recipe, %s, %s", label, recipe, setup.runtime.precision, setup.runtime.hardware)
             with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
                 process.submit(measure, setup, repeats).result().save(path)

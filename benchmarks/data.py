@@ -7,14 +7,15 @@ from typing import Any
 
 import numpy as np
 
-from benchmarks import cli, pictures
-from benchmarks.reporting.tables import Table
+from benchmarks import cli
+from benchmarks.rendering import pictures
+from benchmarks.rendering.tables import Table
 from common.data.dataset import Dataset
-from common.data.formats import open_dataset
-from common.data.images import check_boxes, facts, read_image
+from common.data.formats.recognition import open_dataset
+from common.data.images import check_boxes, image_info, read_image
 from common.data.scenes import UNLABELLED, Scene
-from common.errors import UserError, some
-from common.progress import track
+from common.runtime.errors import UserError, some
+from common.runtime.progress import track
 
 # As the datasets' authors give them.
 OFFICIAL = {
@@ -94,7 +95,7 @@ def _warnings(
         return len(_identities([scene])) < (scene.identities != UNLABELLED).sum()
 
     def sticks_out(scene: Scene) -> bool:
-        size = facts(scene.frame)
+        size = image_info(scene.frame)
         return bool((scene.boxes < -1).any() or (scene.boxes[:, 2:] > [size.width + 1, size.height + 1]).any())
 
     found: dict[str, list] = {

@@ -5,16 +5,16 @@ from pathlib import Path
 from typing import Any
 
 from benchmarks import cli
-from benchmarks.pictures import check_picture_name
-from benchmarks.qualitative import draw_matches
-from benchmarks.reporting.tables import Table
-from benchmarks.scoring import Scoring, write_query_table
-from common.data.formats import open_dataset
+from benchmarks.inspection.matches import draw_matches
+from benchmarks.rendering.pictures import check_picture_name
+from benchmarks.rendering.tables import Table
+from benchmarks.runs.scoring import Scoring, write_query_table
+from common.data.formats.recognition import open_dataset
 from common.data.scenes import Protocol
-from common.errors import UserError
 from common.evaluation.metrics import score
 from common.evaluation.predictions import Predictions
-from common.training.config import Precision
+from common.runtime.errors import UserError
+from common.runtime.precision import Precision
 
 
 def read_predictions(file: Path, scoring: Scoring) -> Predictions:
@@ -55,10 +55,10 @@ def evaluate_checkpoint(
     if figure and figure.against:
         read_predictions(figure.against, scoring)  # a fault in it is found before the long pass
 
-    from benchmarks.saved_models import load_detector
+    from benchmarks.runs.saved_models import load_detector
     from common.data.images import check_boxes, check_images
-    from common.evaluation.inference import Inference
-    from common.training.runtime import choose_runtime
+    from common.inference.passes import Inference
+    from common.runtime.device import choose_runtime
 
     runtime = choose_runtime(precision)
     detector = load_detector(file, runtime.device, method)

@@ -9,9 +9,9 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks import cli
-from common.errors import UserError
-from common.files import atomic_write
-from common.progress import log
+from common.runtime.errors import UserError
+from common.runtime.files import atomic_write
+from common.runtime.progress import log
 
 OUTPUTS = ["boxes", "scores", "embeddings", "query_embeddings"]
 TOLERANCE = 1e-3  # on an embedding's entries
@@ -26,8 +26,8 @@ def export(checkpoint: Path, out: Path, method: str | None = None) -> float:
     import onnxruntime
     import torch
 
-    from benchmarks.saved_models import load_detector
-    from common.network.portable import PortableDetector
+    from benchmarks.runs.saved_models import load_detector
+    from common.inference.portable import PortableDetector
 
     model = PortableDetector(load_detector(checkpoint, torch.device("cpu"), method)).eval()
     config, draws = model.detector.config, torch.Generator().manual_seed(0)

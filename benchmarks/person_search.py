@@ -12,20 +12,20 @@ import numpy as np
 import torch
 from platformdirs import user_cache_path
 
-from benchmarks.fingerprints import fingerprint
-from benchmarks.gallery_index import Gallery, IndexFile
-from benchmarks.saved_models import load_detector
+from benchmarks.deployment.gallery_index import Gallery, IndexFile
+from benchmarks.runs.fingerprints import fingerprint
+from benchmarks.runs.saved_models import load_detector
 from common.data.batches import Batch, View, make_batch, resized
-from common.data.images import check_boxes, facts, read_image
+from common.data.images import check_boxes, image_info, read_image
 from common.data.listing import IMAGE_SUFFIXES, list_frames
 from common.data.scenes import Frame, Query
 from common.data.video import read_video
-from common.errors import UserError, reading, some
-from common.evaluation.inference import Inference
-from common.network.predictor import MAX_DETECTIONS, MIN_SCORE, People, Predictor
-from common.progress import log, track
-from common.training.config import Precision
-from common.training.runtime import choose_runtime
+from common.inference.passes import Inference
+from common.inference.predictor import MAX_DETECTIONS, MIN_SCORE, People, Predictor
+from common.runtime.device import choose_runtime
+from common.runtime.errors import UserError, reading, some
+from common.runtime.precision import Precision
+from common.runtime.progress import log, track
 
 INDEX_VERSION = 1  # an index of another version is never opened, but made again
 IMAGES_AT_ONCE, FRAMES_AT_ONCE = 256, 4
@@ -156,7 +156,7 @@ class PersonSearch:
 
     def _readable(self, frame: Frame) -> bool:
         try:
-            facts(frame)
+            image_info(frame)
         except UserError as error:
             self.unreadable.append(str(error))
             return False

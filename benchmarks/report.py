@@ -3,20 +3,21 @@
 from pathlib import Path
 
 from benchmarks import cli
-from benchmarks.cost_records import CostRecord, cost_tables
-from benchmarks.experiments import EXPERIMENTS
-from benchmarks.records import Record
+from benchmarks.experiments.catalogue import EXPERIMENTS
+from benchmarks.profiling.cost_records import CostRecord
+from benchmarks.rendering.plots import draw
+from benchmarks.rendering.tables import Cell, Table, csv_text
 from benchmarks.reporting.claims import claim_tables
 from benchmarks.reporting.comparison import arrange, comparison_numbers, comparison_tables
-from benchmarks.reporting.drawing import draw
+from benchmarks.reporting.cost_tables import cost_tables
 from benchmarks.reporting.figures import figures
 from benchmarks.reporting.matching import results
 from benchmarks.reporting.published import published_tables
 from benchmarks.reporting.studies import study_numbers, study_table
-from benchmarks.reporting.tables import Cell, Table, csv_text
-from common.errors import UserError
-from common.files import write_text
-from common.progress import log
+from benchmarks.runs.records import Record
+from common.runtime.errors import UserError
+from common.runtime.files import write_text
+from common.runtime.progress import log
 
 
 def report(runs: Path, out: Path) -> list[Table]:

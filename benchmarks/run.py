@@ -5,12 +5,12 @@ from pathlib import Path
 from typing import Any
 
 from benchmarks import cli
-from benchmarks.records import Record
 from benchmarks.reporting.comparison import comparison_tables
-from benchmarks.scoring import Scoring
+from benchmarks.runs.records import Record
+from benchmarks.runs.scoring import Scoring
 from common.data.dataset import Dataset
-from common.data.formats import open_dataset
-from common.progress import log
+from common.data.formats.recognition import open_dataset
+from common.runtime.progress import log
 from common.training.recipes import Recipe
 from methods import METHODS
 
@@ -31,8 +31,8 @@ def run(
     """Each direction's folder and record. Both are checked before either trains."""
     import torch
 
-    from benchmarks.job import plan_job
-    from benchmarks.runner import run_job
+    from benchmarks.runs.execution import run_job
+    from benchmarks.runs.job import plan_job
 
     if recipe != "small" and not torch.cuda.is_available():
         log.warning("The %s recipe is meant for a GPU, and none was found. On a CPU use --recipe small.", recipe)
@@ -55,7 +55,7 @@ def main() -> None:
     pair, recipe = cli.pair_and_recipe(arguments)
     source, target = map(open_dataset, pair)  # before torch is imported, which takes seconds
 
-    from common.training import distributed
+    from common.runtime import distributed
 
     with distributed.process_group():
         records = run(

@@ -3,10 +3,11 @@
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from benchmarks import cli, pictures
-from benchmarks.reporting.tables import Cell, Table, csv_text
+from benchmarks import cli
+from benchmarks.rendering import pictures
+from benchmarks.rendering.tables import Cell, Table, csv_text
 from common.data.images import read_image
-from common.files import write_text
+from common.runtime.files import write_text
 
 if TYPE_CHECKING:
     from benchmarks.person_search import Match, Result

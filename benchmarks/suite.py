@@ -2,9 +2,9 @@
 
 from benchmarks import cli, sweep
 from benchmarks.cost import measure_costs
+from benchmarks.experiments.variants import cost_variants
 from benchmarks.report import report
-from benchmarks.variants import cost_variants
-from common.errors import UserError
+from common.runtime.errors import UserError
 
 
 def main() -> int:

@@ -6,13 +6,14 @@ from pathlib import Path
 from typing import Any
 
 from benchmarks import cli
-from benchmarks.experiments import EXPERIMENTS, STUDY
-from benchmarks.launchers import run_locally, run_on_slurm, visible_gpus
-from benchmarks.planning import PlannedRun, estimate_seconds, plan_sweep, warm_up_folder
-from benchmarks.scoring import Scoring
-from benchmarks.variants import Variant
-from common.errors import UserError
-from common.progress import log
+from benchmarks.experiments.catalogue import EXPERIMENTS, STUDY
+from benchmarks.experiments.variants import Variant
+from benchmarks.runs.scoring import Scoring
+from benchmarks.sweeps.launchers import run_locally, run_on_slurm, visible_gpus
+from benchmarks.sweeps.planning import PlannedRun, estimate_seconds, plan_sweep, pretraining_folder
+from common.runtime.errors import UserError
+from common.runtime.progress import log
+from common.settings import flag
 from methods import METHODS
 
 
@@ -27,8 +28,8 @@ def sweep(runs: list[PlannedRun], out: Path, slurm: dict[str, Any] | None = None
     elif todo and slurm is not None:
         failures = run_on_slurm(commands, out / "slurm", slurm)
     if not any(failures):
-        for shared in {run.warm_up for run in runs if run.warm_up}:
-            shutil.rmtree(warm_up_folder(out, shared), ignore_errors=True)
+        for shared in {run.pretraining for run in runs if run.pretraining}:
+            shutil.rmtree(pretraining_folder(out, shared), ignore_errors=True)
     return {run.folder: failure for run, failure in zip(todo, failures, strict=True) if failure}
 
 
@@ -75,7 +76,7 @@ def parse(command: str = "sweep", description: str | None = __doc__) -> tuple[ar
     arguments.variants += map(Variant, arguments.method)
     usable = {name for variant in arguments.variants for name in variant.given(settings).settings}
     if idle := settings.keys() - usable:
-        raise UserError(f"none of these methods has the setting {cli.flag(min(idle))}")
+        raise UserError(f"none of these methods has the setting {flag(min(idle))}")
     return arguments, settings
 
 

@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 
 from pydantic import TypeAdapter, ValidationError
 
-from common.errors import UserError
+from common.runtime.errors import UserError
 
 T = TypeVar("T")
 
@@ -41,3 +41,14 @@ def build(config: type[T], values: Mapping[str, Any]) -> T:
         fault = error.errors()[0]
         where = f"{flag(str(fault['loc'][0]))} {fault['input']}: " if fault["loc"] else ""
         raise UserError(where + fault["msg"].removeprefix("Value error, ")) from error
+
+
+def as_flags(settings: dict[str, Any]) -> list[str]:
+    """The command-line words that give these settings."""
+    words = []
+    for name, value in settings.items():
+        if isinstance(value, bool):
+            words.append(flag(name if value else f"no_{name}"))
+        else:
+            words += [flag(name), *map(str, value if isinstance(value, list | tuple) else [value])]
+    return words

@@ -3,7 +3,7 @@
 import importlib
 from typing import TYPE_CHECKING
 
-from common.errors import UserError
+from common.runtime.errors import UserError
 
 if TYPE_CHECKING:
     from common.training.method import Method

@@ -11,17 +11,18 @@ import pytest
 import torch
 from scipy.io import savemat
 
-from benchmarks import cli
-from benchmarks.job import plan_job
+from benchmarks.runs.job import plan_job
 from common.adaptation.self_training import SelfTraining
 from common.data.batches import load_batches
-from common.data.formats import open_dataset
-from common.evaluation.inference import Inference
-from common.streams import Streams
+from common.data.formats.recognition import open_dataset
+from common.inference.passes import Inference
+from common.runtime.progress import log
+from common.runtime.streams import Streams
+from common.settings import as_flags
+from common.training.batch_plan import plan_epoch
 from common.training.checkpoint import Checkpoint
 from common.training.loop import annotate
 from common.training.method import Epoch
-from common.training.plan import plan_epoch
 from methods import METHODS, find_method
 
 ROOT = Path(__file__).parent.parent
@@ -52,7 +53,7 @@ def tiny_job(method, pair, seed=0, **changes):
 
 def tiny_flags(method, pair, out, **changes):
     basics = {"method": method, "source": pair[0], "target": pair[1], "recipe": "small", "out": out}
-    return cli.as_flags(basics | tiny_settings(method, **changes))
+    return as_flags(basics | tiny_settings(method, **changes))
 
 
 def ready_to_step(job):
@@ -78,7 +79,7 @@ def call(name, arguments, monkeypatch, capsys):
     """The command in this process: its exit status, stdout and stderr."""
     monkeypatch.setattr(sys, "argv", [name, *map(str, arguments)])
     monkeypatch.setattr(signal, "signal", lambda *_: None)
-    monkeypatch.setattr(cli.log, "handlers", [])
+    monkeypatch.setattr(log, "handlers", [])
     monkeypatch.delitem(sys.modules, f"benchmarks.{name}", raising=False)
     with pytest.raises(SystemExit) as status:
         runpy.run_module(f"benchmarks.{name}", run_name="__main__")

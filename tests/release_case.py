@@ -10,14 +10,14 @@ import numpy as np
 import torch
 import torch.nn.functional as F
 
-from benchmarks.release_keys import our_key
-from common.data.batches import Truth, View, make_batch
+from benchmarks.deployment.release_keys import our_key
+from common.data.batches import GroundTruth, View, make_batch
 from common.data.scenes import Frame, Scene, corners
 from common.evaluation.predictions import Predictions
+from common.inference.predictor import People
 from common.network import boxes, detector
 from common.network.config import NetworkConfig
-from common.network.predictor import People
-from common.streams import Streams
+from common.runtime.streams import Streams
 from methods.daps import DAPS, DAPSConfig
 from tests.helpers import write_cuhk
 
@@ -181,6 +181,6 @@ def in_float64(monkeypatch, method):
     )
     method.double()
     return [
-        replace(own, images=own.images.double(), truth=Truth(own.truth.boxes.double(), own.truth.labels))
+        replace(own, images=own.images.double(), truth=GroundTruth(own.truth.boxes.double(), own.truth.labels))
         for own in batches
     ]

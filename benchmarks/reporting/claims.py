@@ -3,13 +3,13 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from benchmarks.cost_records import CostRecord
-from benchmarks.experiments import EXPERIMENTS
+from benchmarks.experiments.catalogue import EXPERIMENTS
+from benchmarks.profiling.cost_records import CostRecord
+from benchmarks.rendering.tables import Table
 from benchmarks.reporting.comparison import grouped
 from benchmarks.reporting.intervals import Difference, difference
 from benchmarks.reporting.matching import Result
 from benchmarks.reporting.published import benchmark_of, published_row
-from benchmarks.reporting.tables import Table
 
 SUPPORTED, UNSUPPORTED, UNTESTABLE = "supported", "not supported", "not testable"
 NEARLY_HALF, A_QUARTER_LESS = 0.6, 0.75  # the largest ratios that bear out FOUS's two claims on cost

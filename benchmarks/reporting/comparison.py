@@ -5,9 +5,9 @@ import statistics
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable
 
-from benchmarks.cli import as_flags
-from benchmarks.records import Record, ScoredRecord, table_order
-from benchmarks.reporting.tables import Cell, Table
+from benchmarks.rendering.tables import Cell, Table
+from benchmarks.runs.records import Record, ScoredRecord, table_order
+from common.settings import as_flags
 
 # A column's heading, its value, and its decimals.
 COLUMNS: dict[str, tuple[Callable[[ScoredRecord], float], int]] = {

@@ -5,10 +5,10 @@ import statistics
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping
 
-from benchmarks.experiments import EXPERIMENTS
-from benchmarks.records import ScoredRecord
-from benchmarks.reporting.drawing import Figure, Panel, Point
+from benchmarks.experiments.catalogue import EXPERIMENTS
+from benchmarks.rendering.plots import Figure, Panel, Point
 from benchmarks.reporting.matching import Result, Runs
+from benchmarks.runs.records import ScoredRecord
 
 Curve = Callable[[ScoredRecord], Mapping[float, float] | Mapping[int, float]]
 DIAGNOSTICS = {

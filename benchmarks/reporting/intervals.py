@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from benchmarks.records import ScoredRecord
+from benchmarks.runs.records import ScoredRecord
 
 DRAWS = 2000
 

@@ -5,12 +5,12 @@ from collections import defaultdict
 from dataclasses import dataclass, replace
 from typing import Any
 
-from benchmarks.cli import as_flags
-from benchmarks.experiments import OWN_SCHEDULE
-from benchmarks.records import ScoredRecord
+from benchmarks.experiments.catalogue import OWN_SCHEDULE
+from benchmarks.experiments.variants import Experiment, Variant
 from benchmarks.reporting.comparison import setting_of
-from benchmarks.variants import Experiment, Variant
+from benchmarks.runs.records import ScoredRecord
 from common.data.validation import VALIDATION
+from common.settings import as_flags
 
 Runs = list[ScoredRecord]  # that differ in nothing but the seed
 

@@ -3,8 +3,8 @@
 import csv
 from pathlib import Path
 
-from benchmarks.records import ScoredRecord
-from benchmarks.reporting.tables import Table
+from benchmarks.rendering.tables import Table
+from benchmarks.runs.records import ScoredRecord
 
 FOLDER = Path(__file__).parents[2] / "results/published"  # the wheel has it at the same place
 KINDS = {"UDA": "domain adaptive", "boxes only": "boxes without identities", "full": "full supervision"}

@@ -2,12 +2,12 @@
 
 import statistics
 
+from benchmarks.experiments.variants import Experiment
+from benchmarks.rendering.tables import Cell, Table
 from benchmarks.reporting.comparison import COLUMNS, SCORES, conditions, mean_cell, mean_numbers
 from benchmarks.reporting.intervals import Difference, difference
 from benchmarks.reporting.matching import Result, Row
 from benchmarks.reporting.published import benchmark_of, published_row
-from benchmarks.reporting.tables import Cell, Table
-from benchmarks.variants import Experiment
 
 PUBLISHED = ["published mAP", "mAP less published", "published top-1", "top-1 less published", "published in"]
 

@@ -15,7 +15,7 @@ from common.network.heads import EMBEDDING_SIZE
 from common.network.norm import Domain
 from common.network.numerics import float32
 from common.network.pooling import FeatureMap
-from common.streams import Streams
+from common.runtime.streams import Streams
 
 STRENGTH = 0.1  # of the gradient that reaches the features
 CONSISTENCY_WEIGHT = 0.1

@@ -7,10 +7,10 @@ from torch import Tensor
 from common.adaptation.state import Resizable
 from common.network.heads import EMBEDDING_SIZE
 from common.network.numerics import float32, masked_mean
-from common.training.distributed import gather_rows
+from common.runtime.distributed import gather_rows
 
 # An update keeps a fifth of a row, so what came before its last dozen is below float32's resolution.
-KEPT = 0.2
+MOMENTUM = 0.2
 ROUNDS = 12
 
 
@@ -51,14 +51,14 @@ class Memory(Resizable):
             return
         embeddings, rows = gather_rows(embeddings.detach(), rows)
         rows, order = rows.sort(stable=True)
-        embeddings = (1 - KEPT) * embeddings[order]
+        embeddings = (1 - MOMENTUM) * embeddings[order]
         # Every entry works out its row's final value, so that nothing here depends on a count from the device.
         last = torch.searchsorted(rows, rows, right=True) - 1
         turns = last - torch.arange(ROUNDS - 1, -1, -1, device=rows.device)[:, None]
         active = (turns >= torch.searchsorted(rows, rows)) & (rows >= 0)
         values = self.rows[rows.clamp(min=0)]
         for turn, own in zip(turns.clamp(min=0), active, strict=True):
-            values = torch.where(own[:, None], F.normalize(embeddings[turn].add_(values, alpha=KEPT)), values)
+            values = torch.where(own[:, None], F.normalize(embeddings[turn].add_(values, alpha=MOMENTUM)), values)
         # The passed-over entries sort first. They repeat the last entry's write.
         writer = torch.where(rows >= 0, last, len(rows) - 1)
         self.rows[rows[writer].clamp(min=0)] = values[writer]
@@ -79,5 +79,5 @@ def memory_loss(embeddings: Tensor, means: Tensor, classes: Tensor, temperature:
     """
     if not len(means):
         return embeddings.sum() * 0
-    surprise = F.cross_entropy(embeddings @ means.T / temperature, classes.clamp(min=0), reduction="none")
-    return masked_mean(-((-surprise).exp() + floor).log() if floor else surprise, classes >= 0)
+    cross_entropy = F.cross_entropy(embeddings @ means.T / temperature, classes.clamp(min=0), reduction="none")
+    return masked_mean(-((-cross_entropy).exp() + floor).log() if floor else cross_entropy, classes >= 0)

@@ -6,10 +6,10 @@ from torch import Tensor
 
 from common.adaptation.state import Resizable
 from common.data.scenes import box_iou
-from common.network.predictor import People
+from common.inference.predictor import People
 
 SAME_BOX_IOU = 0.7
-KEPT = 0.2  # of a stored box and of its feature
+MOMENTUM = 0.2  # of a stored box and of its feature
 
 
 class PseudoBoxes(Resizable):
@@ -62,7 +62,7 @@ def _merge(boxes: np.ndarray, features: np.ndarray, people: People) -> tuple[np.
     for index, box in enumerate(people.boxes if len(boxes) else ()):
         ious = box_iou(boxes, box)
         if ious[best := ious.argmax()] > SAME_BOX_IOU:
-            boxes[best] = KEPT * boxes[best] + (1 - KEPT) * box
-            features[best] = KEPT * features[best] + (1 - KEPT) * weighted[index]
+            boxes[best] = MOMENTUM * boxes[best] + (1 - MOMENTUM) * box
+            features[best] = MOMENTUM * features[best] + (1 - MOMENTUM) * weighted[index]
             matched[best], new[index] = True, False
     return np.concatenate([boxes[matched], people.boxes[new]]), np.concatenate([features[matched], weighted[new]])

@@ -12,14 +12,14 @@ from common.adaptation.config import SelfTrainingConfig, self_training_settings
 from common.adaptation.pseudo_boxes import PseudoBoxes
 from common.adaptation.source_training import SourceTraining, named
 from common.data.batches import Batch
+from common.inference.predictor import People
 from common.network.config import NetworkConfig
-from common.network.detector import Supervised
+from common.network.detector import HeadOutputs
 from common.network.norm import Domain
-from common.network.predictor import People
-from common.progress import log
+from common.runtime.progress import log
+from common.runtime.streams import Streams
 from common.settings import early_settings
-from common.streams import Streams
-from common.training.method import Epoch, PseudoAnnotations, WarmUp
+from common.training.method import Epoch, Pretraining, PseudoAnnotations
 from common.training.recipes import Recipe, Transfer
 
 ConfigT = TypeVar("ConfigT", bound=SelfTrainingConfig)
@@ -44,9 +44,9 @@ class SelfTraining(SourceTraining[ConfigT]):
         return self_training_settings(recipe, transfer)
 
     @classmethod
-    def warm_up(cls, config: ConfigT, epochs: int) -> WarmUp | None:
+    def pretraining(cls, config: ConfigT, epochs: int) -> Pretraining | None:
         description = {"class": f"{cls.__module__}:{cls.__qualname__}", **early_settings(config)}
-        return WarmUp(config.start_epoch, description) if 0 < config.start_epoch < epochs else None
+        return Pretraining(config.start_epoch, description) if 0 < config.start_epoch < epochs else None
 
     @property
     def lowest_score(self) -> float:
@@ -62,14 +62,14 @@ class SelfTraining(SourceTraining[ConfigT]):
         """Rebuild the target's memories from the pseudo-boxes' unit vectors. Returns counts for the log."""
 
     @abstractmethod
-    def target_reid(self, found: Supervised) -> dict[str, Tensor]:
+    def target_reid(self, found: HeadOutputs) -> dict[str, Tensor]:
         """The target's re-ID losses, unweighted."""
 
     def box_clusters(self) -> Tensor | None:
         """The identity that each pseudo-box was just given, for the diagnostics."""
         return None
 
-    def joint_losses(self, source: Supervised, target: Supervised) -> dict[str, Tensor]:
+    def joint_losses(self, source: HeadOutputs, target: HeadOutputs) -> dict[str, Tensor]:
         """Losses that need both domains' RoIs."""
         return {}
 

@@ -8,13 +8,13 @@ from torch import Tensor
 
 from common.adaptation.config import SourceTrainingConfig
 from common.adaptation.memory import Memory, class_means, memory_loss
-from common.data.batches import Batch, Truth
+from common.data.batches import Batch, GroundTruth
 from common.data.scenes import UNLABELLED
 from common.network.boxes import BoxSet
 from common.network.config import NetworkConfig
-from common.network.detector import Supervised
+from common.network.detector import HeadOutputs
 from common.network.pooling import FeatureMap
-from common.streams import Streams
+from common.runtime.streams import Streams
 from common.training.method import Epoch, Method, PseudoAnnotations
 
 ConfigT = TypeVar("ConfigT", bound=SourceTrainingConfig)
@@ -53,8 +53,8 @@ class SourceTraining(Method[ConfigT]):
         return memory_loss(embeddings, self.source_classes(), classes, self.config.temperature, self.floor)
 
     def supervise_source(
-        self, features: FeatureMap, proposals: BoxSet, truth: Truth | None, streams: Streams
-    ) -> Supervised:
+        self, features: FeatureMap, proposals: BoxSet, truth: GroundTruth | None, streams: Streams
+    ) -> HeadOutputs:
         assert truth is not None
         found = self.detector.supervise(features, proposals, truth, "source", streams)
         embeddings, labels = found.embeddings, found.labels

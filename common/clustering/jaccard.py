@@ -8,7 +8,7 @@ import torch
 from scipy import sparse
 from torch import Tensor
 
-from common.progress import log
+from common.runtime.progress import log
 
 PRODUCTS_AT_ONCE = 2**23
 PAIRS_AT_ONCE = 2**14

@@ -8,7 +8,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from common.errors import UserError
+from common.runtime.errors import UserError
 
 Backend = Literal["torch", "faiss"]
 SIMILARITIES_AT_ONCE = 2**25

@@ -4,6 +4,7 @@ import math
 import signal
 from collections.abc import Generator, Sequence
 from dataclasses import dataclass
+from typing import Protocol
 
 import numpy as np
 import torch
@@ -13,8 +14,7 @@ from torch.utils.data import DataLoader, Dataset
 
 from common.data.images import read_image
 from common.data.scenes import Frame, Scene
-from common.errors import UserError
-from common.network.config import NetworkConfig
+from common.runtime.errors import UserError
 
 MEAN = (0.485, 0.456, 0.406)
 DEVIATION = (0.229, 0.224, 0.225)
@@ -22,8 +22,21 @@ PAD_TO = 32
 BACKGROUND = -2  # beside UNLABELLED, the label of what is no person at all
 
 
+class ImageSizing(Protocol):
+    """The network's settings that decide the size of its input."""
+
+    @property
+    def short_side(self) -> int: ...
+
+    @property
+    def long_side(self) -> int: ...
+
+    @property
+    def enlarge(self) -> bool: ...
+
+
 @dataclass(frozen=True)
-class Truth:
+class GroundTruth:
     """A batch's people, padded with BACKGROUND to one count per image."""
 
     boxes: Tensor  # (B, G, 4) in the resized images' pixels
@@ -35,7 +48,7 @@ class Batch:
     images: Tensor  # (B, 3, H, W) normalised, zero-padded, channels-last
     sizes: list[tuple[int, int]]  # height and width of each image without its padding
     scales: np.ndarray  # (B, 4) what an original box is multiplied by
-    truth: Truth | None = None
+    truth: GroundTruth | None = None
 
 
 @dataclass(frozen=True)
@@ -47,7 +60,7 @@ class View:
     zoom: float = 1.0
 
 
-def resized(height: int, width: int, config: NetworkConfig, zoom: float = 1.0) -> tuple[int, int]:
+def resized(height: int, width: int, config: ImageSizing, zoom: float = 1.0) -> tuple[int, int]:
     scale = min(config.short_side / min(height, width), config.long_side / max(height, width))
     scale = zoom * (scale if config.enlarge else min(scale, 1.0))
     return max(math.floor(height * scale), 1), max(math.floor(width * scale), 1)
@@ -64,7 +77,7 @@ def to_device(values: np.ndarray | Sequence, device: torch.device, dtype: torch.
     return tensor.pin_memory().to(device, non_blocking=True) if device.type == "cuda" else tensor
 
 
-def make_batch(pixels: list[Tensor], views: list[View], config: NetworkConfig, device: torch.device) -> Batch:
+def make_batch(pixels: list[Tensor], views: list[View], config: ImageSizing, device: torch.device) -> Batch:
     """`pixels` are (H, W, 3) uint8. The batch has a truth if the views show scenes."""
     sizes = [resized(p.shape[0], p.shape[1], config, view.zoom) for p, view in zip(pixels, views, strict=True)]
     mean, deviation = to_device([MEAN, DEVIATION], device)[:, :, None, None] * 255
@@ -90,7 +103,7 @@ def make_batch(pixels: list[Tensor], views: list[View], config: NetworkConfig, d
             own[:, [0, 2]] = pixels[index].shape[1] - own[:, [2, 0]]
         boxes[index, : len(own)] = own * scales[index]
         labels[index, : len(own)] = scene.identities
-    return Batch(images, sizes, scales, Truth(to_device(boxes, device), to_device(labels, device, torch.int64)))
+    return Batch(images, sizes, scales, GroundTruth(to_device(boxes, device), to_device(labels, device, torch.int64)))
 
 
 class _Decoder(Dataset):
@@ -116,7 +129,7 @@ def _outlive_stop_request(_worker: int) -> None:
         signal.signal(signal.SIGTERM, lambda *_: signal.alarm(30))
 
 
-def load_batches(plan: list[list[View]], config: NetworkConfig, device: torch.device, workers: int) -> Generator[Batch]:
+def load_batches(plan: list[list[View]], config: ImageSizing, device: torch.device, workers: int) -> Generator[Batch]:
     """One batch for each entry of `plan`, in order."""
     loader = DataLoader(
         _Decoder(plan),

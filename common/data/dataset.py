@@ -9,7 +9,7 @@ import numpy as np
 
 from common.data.scenes import UNLABELLED, Frame, Protocol, Query, Scene
 from common.data.validation import VALIDATION, hold_out
-from common.errors import UserError
+from common.runtime.errors import UserError
 
 
 class Dataset(ABC):

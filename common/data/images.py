@@ -13,8 +13,8 @@ import numpy as np
 from PIL import ExifTags, Image, ImageOps
 
 from common.data.scenes import Frame, Query, Scene
-from common.errors import UserError, reading, some
-from common.progress import track
+from common.runtime.errors import UserError, reading, some
+from common.runtime.progress import track
 
 MAX_PIXELS = 64_000_000
 MAX_BYTES = 2**28
@@ -24,7 +24,7 @@ warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)
 
 
 @dataclass(frozen=True)
-class ImageFacts:
+class ImageInfo:
     height: int
     width: int
     digest: bytes
@@ -53,35 +53,35 @@ def read_image(path: Path) -> np.ndarray:
         return np.array(image if image.mode == "RGB" else image.convert("RGB"))
 
 
-def facts(frame: Frame) -> ImageFacts:
+def image_info(frame: Frame) -> ImageInfo:
     """The upright size and the content's hash. A truncated file fails here."""
     with reading(frame.path, "image"):
         status = frame.path.stat()
-        return _facts(frame.path, status.st_size, status.st_mtime_ns)
+        return _image_info(frame.path, status.st_size, status.st_mtime_ns)
 
 
 @cache
-def _facts(path: Path, *version: int) -> ImageFacts:
+def _image_info(path: Path, *version: int) -> ImageInfo:
     image, content = _open(path)
     width, height = image.size
     image.draft("L", (1, 1))  # a JPEG is read to its end at an eighth of the size
     image.load()
     if image.getexif().get(ExifTags.Base.Orientation) in (5, 6, 7, 8):
         width, height = height, width
-    return ImageFacts(height, width, hashlib.sha256(content).digest())
+    return ImageInfo(height, width, hashlib.sha256(content).digest())
 
 
-def check_images(frames: list[Frame]) -> list[ImageFacts]:
+def check_images(frames: list[Frame]) -> list[ImageInfo]:
     if missing := [frame.path for frame in frames if not frame.path.is_file()]:
         raise UserError(f"{len(missing):,} of {len(frames):,} images are missing: {some(missing, 3)}")
     with ThreadPoolExecutor() as pool:
-        return list(track(pool.map(facts, frames), len(frames), "checking images"))
+        return list(track(pool.map(image_info, frames), len(frames), "checking images"))
 
 
 def check_boxes(people: Iterable[Scene | Query]) -> None:
     """Refuse a box that lies wholly outside its image. One that is partly outside is kept as it is."""
     for item in people:
-        size = facts(item.frame)
+        size = image_info(item.frame)
         boxes = item.boxes if isinstance(item, Scene) else np.array([item.box])
         inside = np.minimum(boxes[:, 2:], [size.width, size.height]) > np.maximum(boxes[:, :2], 0)
         if not inside.all():

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from common.errors import UserError
+from common.runtime.errors import UserError
 
 UNLABELLED = -1
 MAX_PEOPLE_PER_IMAGE = 2000

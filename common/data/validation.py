@@ -5,7 +5,7 @@ from collections import defaultdict
 from pathlib import Path
 
 from common.data.scenes import UNLABELLED, Query, Scene
-from common.errors import UserError
+from common.runtime.errors import UserError
 
 VALIDATION = "validation"
 SHARE = 1 / 3  # of the training images, at most

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from common.data.images import MAX_PIXELS
-from common.errors import UserError, reading
+from common.runtime.errors import UserError, reading
 
 
 def read_video(path: Path, every: float, start: float = 0.0) -> Generator[tuple[float, np.ndarray]]:

@@ -1,1 +1,1 @@
-"""Predictions and their scores. Only `inference` imports torch."""
+"""Predictions and their scores. Nothing here imports torch."""

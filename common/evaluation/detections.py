@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from common.data.scenes import Scene
-from common.errors import UserError, some
 from common.evaluation.predictions import Predictions
+from common.runtime.errors import UserError, some
 
 
 @dataclass(frozen=True)

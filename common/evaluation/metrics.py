@@ -6,10 +6,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from common.data.scenes import Protocol, Scene, box_iou
-from common.errors import UserError
 from common.evaluation.context import match_context
 from common.evaluation.detections import best_of_each, line_up
 from common.evaluation.predictions import Predictions
+from common.runtime.errors import UserError
 
 SEARCH_MIN_SCORE, DETECTION_MIN_SCORE = 0.5, 0.01
 TOP = (1, 5, 10)

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from common.data.scenes import Query
-from common.errors import UserError, reading
-from common.files import atomic_write
+from common.runtime.errors import UserError, reading
+from common.runtime.files import atomic_write
 
 FORMAT_VERSION = 1
 MAX_BYTES = 2**33

@@ -7,11 +7,11 @@ from typing import Any, cast
 import timm
 from torch import Tensor, nn
 
-from common.errors import UserError, reading
 from common.network.config import NetworkConfig
 from common.network.norm import BatchNorm
 from common.network.recompute import recomputed
 from common.network.weights import load_state
+from common.runtime.errors import UserError, reading
 
 STRIDE = 16
 # The ResNets' are torchvision's original ImageNet weights, which the papers used.

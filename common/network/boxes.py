@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 from torchvision.ops import box_iou
 
-from common.data.batches import BACKGROUND, Truth
+from common.data.batches import BACKGROUND, GroundTruth
 
 MAX_LOG_GROWTH = math.log(1000 / 16)
 
@@ -56,7 +56,7 @@ def at_least(boxes: Tensor, side: float) -> Tensor:
     return (boxes[..., 2:] - boxes[..., :2] >= side).all(-1)
 
 
-def overlaps(truth: Truth, boxes: Tensor) -> Tensor:
+def overlaps(truth: GroundTruth, boxes: Tensor) -> Tensor:
     """(B, G, P) IoU of each person with each of the (B, P, 4) boxes; -1 for the truth's padding."""
     return box_iou(truth.boxes, boxes).masked_fill_((truth.labels == BACKGROUND)[..., None], -1)
 

@@ -7,7 +7,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from common.data.batches import Batch, Truth, to_device
+from common.data.batches import Batch, GroundTruth, to_device
 from common.network.backbone import STRIDE, build_backbone
 from common.network.boxes import BoxSet, RoIs, clip, decode, draw, encode
 from common.network.config import NetworkConfig
@@ -16,13 +16,13 @@ from common.network.norm import Domain, DomainNorm, split_by_domain
 from common.network.pooling import FeatureMap, global_max, roi_align
 from common.network.rpn import RPN, box_loss
 from common.network.sampling import sample_rois
-from common.streams import Streams
+from common.runtime.streams import Streams
 
 CODING = (10.0, 5.0)
 
 
 @dataclass(frozen=True)
-class Supervised:
+class HeadOutputs:
     """A training pass: the detection losses, and stage 2's RoIs."""
 
     losses: dict[str, Tensor]
@@ -105,8 +105,8 @@ class Detector(nn.Module):
         return self.embedding(global_max(pooled), self.stage2(pooled, domain))[0]
 
     def supervise(
-        self, features: FeatureMap, proposals: BoxSet, truth: Truth, domain: Domain, streams: Streams
-    ) -> Supervised:
+        self, features: FeatureMap, proposals: BoxSet, truth: GroundTruth, domain: Domain, streams: Streams
+    ) -> HeadOutputs:
         losses = self.rpn.losses(features, truth, streams.child("anchors"))
 
         first = sample_rois(proposals, truth, self.config.rois, streams.child("stage1"))
@@ -121,7 +121,7 @@ class Detector(nn.Module):
         wanted = encode(second.matched, second.rois.boxes, CODING)
         losses["stage2_score"] = F.binary_cross_entropy_with_logits(logits, second.foreground.float())
         losses["stage2_box"] = box_loss(self.refiner(vectors)[:, 4:], wanted, second.foreground)
-        return Supervised(losses, pooled, embeddings, second.labels)
+        return HeadOutputs(losses, pooled, embeddings, second.labels)
 
     def instances(self, features: FeatureMap, proposals: BoxSet, count: int, streams: Streams) -> Instances:
         """`count` proposals an image, drawn uniformly, through both stages and the source BN branch."""

@@ -5,13 +5,13 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 from torchvision.ops import nms
 
-from common.data.batches import Truth
+from common.data.batches import GroundTruth
 from common.network.backbone import STRIDE
 from common.network.boxes import BoxSet, at_least, clip, decode, draw_balanced, encode, overlaps
 from common.network.config import NetworkConfig
 from common.network.numerics import float32
 from common.network.pooling import FeatureMap
-from common.streams import Streams
+from common.runtime.streams import Streams
 
 CODING = (1.0, 1.0)
 POSITIVE_IOU, NEGATIVE_IOU, NMS_IOU = 0.7, 0.3, 0.7
@@ -68,7 +68,7 @@ class RPN(nn.Module):
         images = torch.arange(len(boxes), device=boxes.device)[:, None]
         return BoxSet(boxes[images, kept], (kept >= 0) & usable[images, kept])
 
-    def losses(self, features: FeatureMap, truth: Truth, streams: Streams) -> dict[str, Tensor]:
+    def losses(self, features: FeatureMap, truth: GroundTruth, streams: Streams) -> dict[str, Tensor]:
         """Only the drawn anchors have a gradient, so the head runs again on their 3x3 patches alone."""
         anchors = self.anchors(features)
         count, _, height, width = features.values.shape

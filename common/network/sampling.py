@@ -5,9 +5,9 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from common.data.batches import BACKGROUND, Truth
+from common.data.batches import BACKGROUND, GroundTruth
 from common.network.boxes import BoxSet, RoIs, draw_balanced, overlaps
-from common.streams import Streams
+from common.runtime.streams import Streams
 
 FOREGROUND_IOU = 0.5
 
@@ -36,7 +36,7 @@ class Sample:
         )
 
 
-def sample_rois(candidates: BoxSet, truth: Truth, count: int, streams: Streams) -> Sample:
+def sample_rois(candidates: BoxSet, truth: GroundTruth, count: int, streams: Streams) -> Sample:
     """Append the true boxes, and draw `count` an image, at most half of them foreground."""
     boxes = torch.cat([candidates.boxes, truth.boxes], 1)
     valid = torch.cat([candidates.valid, truth.labels != BACKGROUND], 1)

@@ -6,7 +6,7 @@ from typing import Any
 
 from torch import nn
 
-from common.errors import UserError, some
+from common.runtime.errors import UserError, some
 
 
 def load_state(module: nn.Module, state: Mapping[str, Any], origin: Path) -> None:

@@ -10,8 +10,8 @@ from typing import Any
 import torch
 from pydantic import TypeAdapter
 
-from common.errors import UserError, reading
-from common.files import atomic_write
+from common.runtime.errors import UserError, reading
+from common.runtime.files import atomic_write
 
 FORMAT_VERSION = 1
 

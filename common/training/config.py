@@ -5,9 +5,9 @@ from typing import Literal
 
 from pydantic import PositiveFloat
 
+from common.network.config import NetworkConfig
+from common.runtime.precision import Precision
 from common.settings import setting
-
-Precision = Literal["auto", "fp32", "bf16", "fp16"]
 
 
 @dataclass(frozen=True)
@@ -36,3 +36,7 @@ class ExecutionConfig:
         3, "backbone stages that run again in the backward pass, to save memory", ge=0, le=3
     )
     activation_checkpointing: bool = setting(False, "do that with all three and with the RoI heads")
+
+
+# The settings that every method has, by the heading under which `--help` lists them.
+SHARED_CONFIGS = {"network": NetworkConfig, "training": TrainingConfig, "execution": ExecutionConfig}

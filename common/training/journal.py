@@ -4,8 +4,8 @@ import json
 import math
 from pathlib import Path
 
-from common.errors import writing
-from common.training import distributed
+from common.runtime import distributed
+from common.runtime.errors import writing
 
 
 class Journal:

@@ -15,15 +15,15 @@ import numpy as np
 
 from common.data.batches import Batch, load_batches
 from common.data.scenes import Frame, Scene
-from common.errors import UserError
-from common.evaluation.inference import Inference
-from common.progress import log, track
-from common.streams import Streams
-from common.training import distributed
+from common.inference.passes import Inference
+from common.runtime import distributed
+from common.runtime.errors import UserError
+from common.runtime.progress import log, track
+from common.runtime.stopping import deferred_stop
+from common.runtime.streams import Streams
+from common.training.batch_plan import plan_epoch
 from common.training.journal import Journal
 from common.training.method import Epoch, PseudoAnnotations
-from common.training.plan import plan_epoch
-from common.training.stopping import deferred_stop
 from common.training.trainer import Outcome, Trainer, learning_rate
 
 LOG_EVERY = 10

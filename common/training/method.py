@@ -9,10 +9,10 @@ from torch import Tensor, nn
 
 from common.data.batches import Batch
 from common.data.scenes import Frame, Scene
-from common.evaluation.inference import Inference
+from common.inference.passes import Inference
 from common.network.config import NetworkConfig
 from common.network.detector import Detector
-from common.streams import Streams
+from common.runtime.streams import Streams
 from common.training.recipes import Recipe, Transfer
 
 ConfigT = TypeVar("ConfigT")
@@ -43,7 +43,7 @@ class PseudoAnnotations:
 
 
 @dataclass(frozen=True)
-class WarmUp:
+class Pretraining:
     """A run's first epochs. On the same data, seed and shared settings, equal warm-ups end in equal states."""
 
     epochs: int
@@ -74,7 +74,7 @@ class Method(nn.Module, ABC, Generic[ConfigT]):
         return {}
 
     @classmethod
-    def warm_up(cls, config: ConfigT, epochs: int) -> WarmUp | None:
+    def pretraining(cls, config: ConfigT, epochs: int) -> Pretraining | None:
         """What a run of so many epochs can share with others."""
         return None
 

@@ -10,11 +10,11 @@ from torch.nn.parallel import DistributedDataParallel
 
 from common.data.batches import Batch
 from common.network.tiny_conv import matrices_kept
-from common.streams import Streams
-from common.training import distributed
+from common.runtime import distributed
+from common.runtime.device import Runtime
+from common.runtime.streams import Streams
 from common.training.config import TrainingConfig
 from common.training.method import Method
-from common.training.runtime import Runtime
 
 
 @dataclass(frozen=True)

@@ -4,7 +4,7 @@ from dataclasses import asdict
 
 from common.adaptation.config import SourceTrainingConfig
 from common.adaptation.source_training import SourceTraining
-from common.training.method import Epoch, WarmUp
+from common.training.method import Epoch, Pretraining
 
 
 class SourceOnly(SourceTraining[SourceTrainingConfig]):
@@ -13,8 +13,8 @@ class SourceOnly(SourceTraining[SourceTrainingConfig]):
     title = "Source only"
 
     @classmethod
-    def warm_up(cls, config: SourceTrainingConfig, epochs: int) -> WarmUp | None:
-        return WarmUp(epochs, asdict(config)) if cls in (SourceOnly, TargetStatistics) else None
+    def pretraining(cls, config: SourceTrainingConfig, epochs: int) -> Pretraining | None:
+        return Pretraining(epochs, asdict(config)) if cls in (SourceOnly, TargetStatistics) else None
 
 
 class TargetStatistics(SourceOnly):

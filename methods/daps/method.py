@@ -9,11 +9,11 @@ from common.adaptation.memory import Memory
 from common.adaptation.self_training import SelfTraining
 from common.clustering.clusterers import HDBSCANClusterer, SelfPacedClusterer, singletons_apart
 from common.clustering.neighbours import require_backend
+from common.inference.predictor import People
 from common.network.config import NetworkConfig
-from common.network.detector import Supervised
-from common.network.predictor import People
-from common.streams import Streams
-from common.training.distributed import on_first_rank
+from common.network.detector import HeadOutputs
+from common.runtime.distributed import on_first_rank
+from common.runtime.streams import Streams
 from common.training.method import Epoch
 from common.training.recipes import Recipe, Transfer
 from methods.daps.config import DAPSConfig, recipe_settings
@@ -86,11 +86,11 @@ class DAPS(SelfTraining[ConfigT]):
     def source_classes(self) -> Tensor:
         return torch.cat([self.source_memory.rows, self.target_memory.means()])
 
-    def target_classes(self, found: Supervised) -> Tensor:
+    def target_classes(self, found: HeadOutputs) -> Tensor:
         """Each target RoI's place among `source_classes`; negative for the background."""
         classes = self.target_memory.classes_of(found.labels)
         return torch.where(classes >= 0, classes + len(self.source_memory), classes)
 
-    def target_reid(self, found: Supervised) -> dict[str, Tensor]:
+    def target_reid(self, found: HeadOutputs) -> dict[str, Tensor]:
         self.after_step(lambda: self.target_memory.update(found.embeddings, found.labels))
         return {"reid": self.reid_loss(found.embeddings, self.target_classes(found))}

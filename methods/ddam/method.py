@@ -5,11 +5,11 @@ from torch import Tensor, nn
 
 from common.adaptation.source_training import named
 from common.network.config import NetworkConfig
-from common.network.detector import Detector, Supervised
+from common.network.detector import Detector, HeadOutputs
 from common.network.heads import NormAwareEmbedding
 from common.network.norm import statistics_kept
-from common.streams import Streams
-from common.training.method import WarmUp
+from common.runtime.streams import Streams
+from common.training.method import Pretraining
 from common.training.recipes import Recipe, Transfer
 from methods.daps import DAPS
 from methods.ddam.config import DDAMConfig, recipe_settings
@@ -45,9 +45,9 @@ class DDAM(DAPS[DDAMConfig]):
         return super().recipe(recipe, transfer) | recipe_settings(recipe, transfer)
 
     @classmethod
-    def warm_up(cls, config: DDAMConfig, epochs: int) -> WarmUp | None:
-        shared = super().warm_up(config, epochs)
-        return shared and WarmUp(shared.epochs, shared.description | {"has a mixer": config.mixes})
+    def pretraining(cls, config: DDAMConfig, epochs: int) -> Pretraining | None:
+        shared = super().pretraining(config, epochs)
+        return shared and Pretraining(shared.epochs, shared.description | {"has a mixer": config.mixes})
 
     @classmethod
     def build_detector(cls, config: DDAMConfig, network: NetworkConfig, streams: Streams) -> Detector:
@@ -58,7 +58,7 @@ class DDAM(DAPS[DDAMConfig]):
             detector.embedding = DecoupledEmbedding(detector.embedding, second)
         return detector
 
-    def joint_losses(self, source: Supervised, target: Supervised) -> dict[str, Tensor]:
+    def joint_losses(self, source: HeadOutputs, target: HeadOutputs) -> dict[str, Tensor]:
         if not self.config.mixes:
             return {}
         config = self.config

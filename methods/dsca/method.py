@@ -2,7 +2,7 @@ from typing import Any
 
 from common.network.config import NetworkConfig
 from common.network.detector import Detector
-from common.streams import Streams
+from common.runtime.streams import Streams
 from common.training.recipes import Recipe, Transfer
 from methods.dsca.config import DSCAConfig, recipe_settings
 from methods.dsca.proxies import ClusterProxies

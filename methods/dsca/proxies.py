@@ -4,10 +4,10 @@ import torch
 from torch import Tensor
 
 from common.adaptation.memory import Memory
+from common.inference.predictor import People
 from common.network.config import NetworkConfig
-from common.network.detector import Supervised
-from common.network.predictor import People
-from common.streams import Streams
+from common.network.detector import HeadOutputs
+from common.runtime.streams import Streams
 from common.training.method import Epoch
 from methods.daps import DAPS
 from methods.dsca.config import ProxyConfig
@@ -43,7 +43,7 @@ class ClusterProxies(DAPS[ConfigT]):
             return super().source_classes()
         return torch.cat([self.source_memory.rows, self.proxies.rows])
 
-    def target_reid(self, found: Supervised) -> dict[str, Tensor]:
+    def target_reid(self, found: HeadOutputs) -> dict[str, Tensor]:
         if not self.config.cluster_proxies:
             return super().target_reid(found)
         self.after_step(lambda: self.proxies.update(found.embeddings, self.target_memory.classes_of(found.labels)))

@@ -7,10 +7,10 @@ from torch import Tensor
 
 from common.adaptation.memory import Memory, memory_loss
 from common.adaptation.self_training import SelfTraining
+from common.inference.predictor import People
 from common.network.config import NetworkConfig
-from common.network.detector import Detector, Supervised
-from common.network.predictor import People
-from common.streams import Streams
+from common.network.detector import Detector, HeadOutputs
+from common.runtime.streams import Streams
 from common.training.method import Epoch
 from common.training.recipes import Recipe, Transfer
 from methods.fous.attention import InteractiveAttention
@@ -70,7 +70,7 @@ class FOUS(SelfTraining[FOUSConfig]):
             counts[f"{name} clusters"] = len(prototypes.labels.unique())
         return counts
 
-    def target_reid(self, found: Supervised) -> dict[str, Tensor]:
+    def target_reid(self, found: HeadOutputs) -> dict[str, Tensor]:
         config, embeddings = self.config, found.embeddings
         losses: dict[str, Tensor] = {}
         if not len(self.instance_memory):

@@ -3,9 +3,9 @@ from dataclasses import replace
 import numpy as np
 from torch import Tensor
 
-from common.data.batches import Batch, Truth
+from common.data.batches import Batch, GroundTruth
 from common.data.scenes import UNLABELLED
-from common.streams import Streams
+from common.runtime.streams import Streams
 from common.training.method import Epoch, PseudoAnnotations
 from methods.dsca.proxies import ClusterProxies
 from methods.tact.config import TACTConfig
@@ -63,4 +63,4 @@ def inverted(batch: Batch, streams: Streams) -> Batch:
     images, labels = batch.images.clone(), batch.truth.labels.clone()
     images[:count].neg_()
     labels[:count].clamp_(max=UNLABELLED)
-    return replace(batch, images=images, truth=Truth(batch.truth.boxes, labels))
+    return replace(batch, images=images, truth=GroundTruth(batch.truth.boxes, labels))

@@ -7,21 +7,21 @@ import pytest
 import torch
 from PIL import Image
 
-from benchmarks.configuration import resolve
-from benchmarks.records import Record
+from benchmarks.profiling.workload import Workload, made_up_embeddings, sizes_for
 from benchmarks.report import report
-from benchmarks.workload import Workload, made_up_embeddings, sizes_for
+from benchmarks.runs.records import Record
+from benchmarks.runs.setup import resolve
 from common.clustering import SelfPacedClusterer
 from common.data.batches import View, load_batches
-from common.data.coco import COCO
-from common.data.formats import open_dataset
+from common.data.formats.coco import COCO
+from common.data.formats.recognition import open_dataset
 from common.data.images import read_image
 from common.data.scenes import Frame, Query, Scene
 from common.evaluation.metrics import score
 from common.evaluation.predictions import Predictions
 from common.network.config import NetworkConfig
-from common.streams import Streams
-from common.training.runtime import choose_runtime
+from common.runtime.device import choose_runtime
+from common.runtime.streams import Streams
 from tests.helpers import ROOT, write_prw
 
 SCALES = pytest.mark.parametrize("scale", [0.1, 1, 10], ids=["small", "usual", "tenfold"])

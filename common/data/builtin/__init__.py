@@ -6,7 +6,7 @@ from pathlib import Path
 from filelock import FileLock
 from platformdirs import user_cache_path
 
-from common.errors import writing
+from common.runtime.errors import writing
 
 PAIR = ("synthetic-day", "synthetic-night")
 # Results on the pair stay comparable only while its pictures do. New pictures need a new edition.

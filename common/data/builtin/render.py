@@ -11,7 +11,7 @@ from PIL import Image
 from common.data.builtin.people import Look, cast, draw_person, random_look
 from common.data.builtin.places import DOMAINS, HEIGHT, WIDTH, Domain, draw_clutter, draw_street, photograph
 from common.data.scenes import UNLABELLED
-from common.progress import log
+from common.runtime.progress import log
 
 SPLITS = {"train": (110, 8), "test": (80, 6)}  # identities, and the appearances of each
 PEOPLE_PER_FRAME = 5

@@ -1,0 +1,6 @@
+"""What the commands share. Only the commands import it."""
+
+from benchmarks.cli.launching import launch, print_json
+from benchmarks.cli.parser import Parser, named_methods, pair_and_recipe
+
+__all__ = ["Parser", "launch", "named_methods", "pair_and_recipe", "print_json"]

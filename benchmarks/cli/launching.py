@@ -1,0 +1,37 @@
+"""Starting a command: its logging, its exit status, and one clear message for a user's mistake."""
+
+import io
+import json
+import logging
+import os
+import signal
+import sys
+from collections.abc import Callable
+from typing import Any, NoReturn
+
+from common.runtime.errors import UserError
+from common.runtime.progress import log
+from common.runtime.stopping import INTERRUPTED
+
+
+def print_json(content: dict[str, Any]) -> None:
+    print(json.dumps(content, indent=1))
+
+
+def launch(main: Callable[[], int | None]) -> NoReturn:
+    first_rank = os.environ.get("RANK", "0") == "0"
+    log.addHandler(logging.StreamHandler())
+    log.setLevel(logging.INFO if first_rank else logging.ERROR)
+    log.propagate = False
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # a name that the terminal cannot show is no failure
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        status = main() or 0
+    except UserError as error:
+        print(f"error: {error}", file=sys.stderr)
+        status = 2
+    except KeyboardInterrupt:
+        log.info("Stopped.")
+        status = INTERRUPTED
+    sys.exit(status)

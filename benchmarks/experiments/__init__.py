@@ -1,0 +1,1 @@
+"""What each table compares, and what each paper claims about it."""

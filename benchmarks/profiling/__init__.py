@@ -1,0 +1,1 @@
+"""Measuring a method's FLOPs, time and memory."""

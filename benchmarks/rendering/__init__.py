@@ -1,0 +1,1 @@
+"""Writing tables, plots and sheets of pictures to files. It knows nothing about runs."""

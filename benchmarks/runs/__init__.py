@@ -1,0 +1,1 @@
+"""From settings and data to a record: a run's identity, its execution and its files."""

@@ -1,0 +1,1 @@
+"""One reader for each dataset format. `recognition` picks the reader from a folder's layout."""

@@ -1,0 +1,57 @@
+"""PRW (Zheng et al., CVPR 2017). Boxes are rounded as in SeqNet's reader, so that scores carry over."""
+
+import re
+
+import numpy as np
+
+from common.data.dataset import Dataset
+from common.data.formats.matlab import matlab_variable
+from common.data.scenes import Frame, Protocol, Query, Scene, corners, make_scene
+from common.runtime.errors import UserError, reading
+from common.runtime.files import read_annotation
+
+
+class PRW(Dataset):
+    format = "prw"
+    marks = ("frame_test.mat", "frame_train.mat", "query_info.txt")
+
+    def train_frames(self) -> list[Frame]:
+        return self._frames("train")
+
+    def train_scenes(self) -> list[Scene]:
+        return [self._scene(frame) for frame in self._frames("train")]
+
+    def read_protocol(self, name: str) -> Protocol:
+        queries = self._queries()
+        return self.whole_gallery(name, [self._scene(frame) for frame in self._frames("test")], queries)
+
+    def _frame(self, stem: str) -> Frame:
+        return Frame(f"{stem}.jpg", self.root / f"frames/{stem}.jpg")
+
+    def _frames(self, split: str) -> list[Frame]:
+        with matlab_variable(self.root / f"frame_{split}.mat", f"img_index_{split}") as stems:
+            return [self._frame(stem.item()) for stem in stems.ravel()]
+
+    def _scene(self, frame: Frame) -> Scene:
+        path = self.root / f"annotations/{frame.name}.mat"
+        camera = re.search(r"c(\d)", frame.name)
+        with matlab_variable(path, "box_new", "anno_file", "anno_previous") as table:
+            table = table.reshape(len(table), 5)
+            boxes = np.trunc(corners(np.maximum(table[:, 1:], 0)))
+            return make_scene(frame, boxes, table[:, 0].astype(np.int64), path, camera[1] if camera else None)
+
+    def _queries(self) -> list[Query]:
+        path = self.root / "query_info.txt"
+        with reading(path, "query list"):
+            lines = read_annotation(path).decode("utf-8-sig").splitlines()
+        queries = []
+        for number, line in enumerate(lines, 1):
+            if not line.strip():
+                continue
+            try:
+                identity, x, y, w, h, stem = line.split()
+                box = corners(np.array([float(x), float(y), float(w), float(h)]))[0]
+                queries.append(Query(self._frame(stem), tuple(max(int(v), 0) for v in box), int(identity)))
+            except (ValueError, OverflowError) as error:
+                raise UserError(f"{path}, line {number}: expected 'id x y w h name', got {line!r}") from error
+        return queries

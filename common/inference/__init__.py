@@ -1,0 +1,1 @@
+"""Running a frozen detector over images."""

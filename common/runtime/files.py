@@ -1,0 +1,38 @@
+"""Writing files whole or not at all, and the limits on what is read."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import BinaryIO
+
+from common.runtime.errors import UserError, writing
+
+MAX_ANNOTATION_BYTES = 2**30
+
+
+@contextmanager
+def atomic_write(path: Path) -> Iterator[BinaryIO]:
+    """A file that replaces `path` once it is complete and on disk. Until then the old one stays."""
+    partial = path.with_name(path.name + ".partial")
+    with writing(path):
+        path.parent.mkdir(parents=True, exist_ok=True)
+        try:
+            with partial.open("wb") as file:
+                yield file
+                file.flush()
+                os.fsync(file.fileno())
+            partial.replace(path)
+        finally:
+            partial.unlink(missing_ok=True)
+
+
+def write_text(path: Path, text: str) -> None:
+    with atomic_write(path) as file:
+        file.write(text.encode(errors="surrogateescape"))
+
+
+def read_annotation(path: Path) -> bytes:
+    if (size := path.stat().st_size) > MAX_ANNOTATION_BYTES:
+        raise UserError(f"{path}: {size:,} bytes is over the limit of 1 GiB for an annotation file")
+    return path.read_bytes()
