@@ -10,6 +10,7 @@ import nox
 nox.options.sessions = ["lint", "types", "tests"]
 ROOT = Path(__file__).parent
 ENVIRONMENT = ROOT / ".nox" / "shared"
+PACKAGE = ".[dev,faiss-cpu,mlflow,onnx,slurm,transformers,video,wandb]"
 
 
 def python(session: nox.Session, *arguments: str) -> None:
@@ -19,7 +20,7 @@ def python(session: nox.Session, *arguments: str) -> None:
     if not stamp.exists():
         session.run(sys.executable, "-m", "venv", str(ENVIRONMENT))
         session.log("Installing the dependencies, which takes a few minutes the first time")
-        session.run(executable, "-m", "pip", "install", "--editable", ".[dev,faiss-cpu,onnx,slurm,video]", silent=True)
+        session.run(executable, "-m", "pip", "install", "--editable", PACKAGE, silent=True)
         stamp.touch()
     session.run(executable, "-m", *arguments)
 
