@@ -44,6 +44,10 @@ class SelfTraining(SourceTraining[ConfigT]):
         return self_training_settings(recipe, transfer)
 
     @classmethod
+    def first_labelled_epoch(cls, config: ConfigT) -> int | None:
+        return config.start_epoch
+
+    @classmethod
     def pretraining(cls, config: ConfigT, epochs: int) -> Pretraining | None:
         description = {"class": f"{cls.__module__}:{cls.__qualname__}", **early_settings(config)}
         return Pretraining(config.start_epoch, description) if 0 < config.start_epoch < epochs else None
@@ -81,13 +85,16 @@ class SelfTraining(SourceTraining[ConfigT]):
         if epoch.index < config.start_epoch:
             return None
         if epoch.index == config.start_epoch:
-            self.detector.start_target_branch()
+            for detector in self.all_detectors():
+                detector.start_target_branch()
         detections = epoch.inference.detect(epoch.target, self.lowest_score - 1e-6, "labelling the target")
         old = self.box_features() if config.box_memory else None
         features = F.normalize(self.pseudo_boxes.update(detections, config.confidence, old))
         counts = {"boxes": len(features), **self.assign_labels(features, detections, epoch)}
         stored = self.pseudo_boxes
-        return PseudoAnnotations(stored.images, stored.boxes, torch.arange(len(features)), counts, self.box_clusters())
+        forced = sum(int((people.scores[:1] < config.confidence).sum()) for people in detections)
+        labels = torch.arange(len(features))
+        return PseudoAnnotations(stored.images, stored.boxes, labels, counts, self.box_clusters(), forced)
 
     def forward(self, source: Batch | None, target: Batch | None, streams: Streams) -> dict[str, Tensor]:
         batches: dict[Domain, Batch | None] = {"source": source, "target": target}

@@ -24,6 +24,8 @@ class FOUS(SelfTraining[FOUSConfig]):
 
     Config = FOUSConfig
     title = "FOUS"
+    # The paper can be read as dropping the source once labelling starts, so its cost is shown both ways.
+    cost_variants = ({"keep_source": False},)
 
     def __init__(self, config: FOUSConfig, network: NetworkConfig, streams: Streams) -> None:
         super().__init__(config, network, streams)
