@@ -32,7 +32,7 @@ def run(
     import torch
 
     from benchmarks.runs.execution import run_job
-    from benchmarks.runs.job import plan_job
+    from benchmarks.runs.planner import plan_job
 
     if recipe != "small" and not torch.cuda.is_available():
         log.warning("The %s recipe is meant for a GPU, and none was found. On a CPU use --recipe small.", recipe)

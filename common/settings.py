@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from typing import Any, TypeVar
 
 from pydantic import TypeAdapter, ValidationError
+from pydantic_core import to_jsonable_python
 
 from common.runtime.errors import UserError
 
@@ -30,6 +31,11 @@ def flag(name: str) -> str:
 
 def field_names(config: Any) -> set[str]:
     return {field.name for field in dataclasses.fields(config)}
+
+
+def defaults(config: type) -> dict[str, Any]:
+    """Each setting's default, as a record would hold it."""
+    return to_jsonable_python(dataclasses.asdict(config()))
 
 
 def build(config: type[T], values: Mapping[str, Any]) -> T:

@@ -11,7 +11,7 @@ import pytest
 import torch
 from scipy.io import savemat
 
-from benchmarks.runs.job import plan_job
+from benchmarks.runs.planner import plan_job
 from common.adaptation.self_training import SelfTraining
 from common.data.batches import load_batches
 from common.data.formats.recognition import open_dataset

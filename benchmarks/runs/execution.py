@@ -5,13 +5,15 @@ import statistics
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from dataclasses import replace
+from datetime import UTC, datetime
 from pathlib import Path
 
 import torch
-from filelock import FileLock, Timeout
+from filelock import FileLock
 
 from benchmarks.runs import provenance
 from benchmarks.runs.job import Job
+from benchmarks.runs.locking import sole_writer
 from benchmarks.runs.records import Cost, Evaluation, Metrics, Record
 from benchmarks.runs.scoring import by_identity, write_query_table
 from common.adaptation.diagnostics import Diagnostics
@@ -42,30 +44,11 @@ def run_job(job: Job, out: Path, warm_ups: Path | None = None) -> Record:
     if distributed.on_first_rank(path.exists):
         log.info("Already finished: %s", folder)
         return Record.load(path)
-    with _sole_writer(folder), _memory_advice():
+    with sole_writer(folder), _memory_advice():
         method, progress = _train(job, folder, warm_ups)
         inference = Inference(method.detector, job.setup.runtime)
         predictions = inference.predict(job.protocol, job.scoring.true_boxes) if job.protocol else None
         return distributed.on_first_rank(lambda: _record(job, folder, method, progress, predictions))
-
-
-@contextmanager
-def _sole_writer(folder: Path) -> Iterator[None]:
-    lock = FileLock(folder / ".lock", blocking=False)
-
-    def acquire() -> None:
-        with writing(folder):
-            folder.mkdir(parents=True, exist_ok=True)
-            try:
-                lock.acquire()
-            except Timeout as error:
-                raise UserError(f"{folder}: another process is running this job") from error
-
-    distributed.on_first_rank(acquire)
-    try:
-        yield
-    finally:
-        lock.release()
 
 
 @contextmanager
@@ -210,6 +193,7 @@ def _record(job: Job, folder: Path, method: Method, progress: Progress, predicti
         versions=provenance.versions(),
         hardware=setup.runtime.hardware,
         commit=provenance.commit(),
+        finished_at=datetime.now(UTC),
     )
     record.save(folder / "record.json")
     return record

@@ -4,13 +4,12 @@ import json
 from pathlib import Path
 from typing import Any, ClassVar, Self
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import AwareDatetime, BaseModel, ConfigDict
 
-from common.runtime.errors import UserError, reading
-from common.runtime.files import read_annotation, write_text
+from common.runtime.errors import reading
+from common.runtime.files import check_format_version, read_annotation, write_text
+from common.training.config import shared_defaults
 from methods import METHODS
-
-FORMAT_VERSION = 1
 
 
 class _Part(BaseModel):
@@ -21,7 +20,7 @@ class Stored(_Part):
     """A JSON file with a format version, validated on reading."""
 
     kind: ClassVar[str]
-    format_version: int = FORMAT_VERSION
+    format_version: int = 1  # the default is the newest that this release writes and reads
 
     def save(self, path: Path) -> None:
         lines = (f" {json.dumps(name)}: {json.dumps(value)}" for name, value in self.model_dump(mode="json").items())
@@ -31,13 +30,12 @@ class Stored(_Part):
     def load(cls, path: Path) -> Self:
         with reading(path, cls.kind):
             content = json.loads(read_annotation(path))
-            if (version := content["format_version"]) > FORMAT_VERSION:
-                raise UserError(f"{path}: format version {version} needs a newer release of this package")
+            check_format_version(path, content["format_version"], cls.model_fields["format_version"].default)
             return cls.model_validate(content)
 
 
 class Metrics(_Part):
-    """In percent."""
+    """The scores of the search (mAP and top-k) and of the detection (AP and recall), in percent."""
 
     mAP: float  # noqa: N815
     top1: float
@@ -48,20 +46,22 @@ class Metrics(_Part):
 
 
 class Cost(_Part):
+    """The size of the model, and the work that it takes."""
+
     parameters: int  # all that is trained or loaded, discriminators included
     inference_parameters: int
     gmacs: float  # one image's inference, under the next three conditions
     gmacs_image: tuple[int, int]
     gmacs_proposals: int
     gmacs_detections: int
-    step_seconds: float  # the last epoch's median, with data loading
+    step_seconds: float | None  # the last epoch's median, with data loading; None if nothing was trained
     labelling_seconds: float | None  # before the last epoch
 
 
 class Data(_Part):
     """A fingerprint is a hash of what the run read: names, image files, boxes and identities."""
 
-    source: str
+    source: str | None  # of all sources together; None if the method takes none
     target_images: str
     target_labels: str | None  # only the oracle reads them
     test: str | None
@@ -71,6 +71,8 @@ class Data(_Part):
 
 
 class Evaluation(_Part):
+    """How the metrics were taken, and the detail that intervals and curves need."""
+
     protocol: str
     queries: int
     queries_left_out: int
@@ -84,13 +86,31 @@ class Evaluation(_Part):
     gallery_map: dict[int, float] = {}  # mAP in drawn galleries of so many images
 
 
+class Code(_Part):
+    """Fingerprints of the code that decided a result. Runs that differ in either are never averaged."""
+
+    shared: str  # equal for all methods of one version of the package
+    method: str  # the method's class and all else that it uses
+
+
+class ValidationPoint(_Part):
+    """The scores on the target's validation split after so many epochs and steps."""
+
+    epoch: int
+    step: int
+    metrics: Metrics
+
+
 class Record(Stored):
+    """One finished run. Format 1 lacks the fields from `code` on."""
+
     kind = "run record"
+    format_version: int = 2
 
     identity: str
     method: str
     title: str
-    source: str
+    source: str | None  # several are joined by "+"; None if the method takes none
     target: str
     seed: int
     recipe: str
@@ -109,6 +129,17 @@ class Record(Stored):
     versions: dict[str, str]
     hardware: str
     commit: str | None
+    code: Code | None = None
+    finished_at: AwareDatetime | None = None
+    sources: list[str] = []  # each source's own name
+    flaws: list[str] = []  # why the scores do not stand for the method, each as a clause such as "it ends before ..."
+    validation: list[ValidationPoint] = []  # the learning curve of --eval-every
+    reference: str | None = None  # why the row lies outside the papers' setting, such as "uses COCO's labels"
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        """`config`, with the default of each shared setting that is newer than the record."""
+        return shared_defaults() | self.config
 
 
 class ScoredRecord(Record):

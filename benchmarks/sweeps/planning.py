@@ -53,7 +53,7 @@ def plan_sweep(
     """Every run's settings and data are checked here, before the first starts."""
     datasets = {location: open_dataset(location) for location in pair}
 
-    from benchmarks.runs.job import Planner
+    from benchmarks.runs.planner import Planner
 
     directions = [pair, pair[::-1]]
     if not datasets[pair[1]].labelled:  # it can be no source, and has no oracle

@@ -9,7 +9,7 @@ import numpy as np
 
 from common.data.scenes import Query
 from common.runtime.errors import UserError, reading
-from common.runtime.files import atomic_write
+from common.runtime.files import atomic_write, check_format_version
 
 FORMAT_VERSION = 1
 MAX_BYTES = 2**33
@@ -64,8 +64,7 @@ class Predictions:
                 if sum(member.file_size for member in archive.infolist()) > MAX_BYTES:
                     raise UserError(f"{path}: its arrays are over the limit of 8 GiB")
             with np.load(path, allow_pickle=False) as file:
-                if (version := int(file.get("format_version", 1))) > FORMAT_VERSION:
-                    raise UserError(f"{path}: format version {version} needs a newer release of this package")
+                check_format_version(path, int(file.get("format_version", 1)), FORMAT_VERSION)
                 context = any(key.startswith("context_") for key in file)
                 keys = [key for key in LAYOUT if context or not key.startswith("context_")]
                 if missing := [key for key in keys if key not in file]:

@@ -32,6 +32,12 @@ def write_text(path: Path, text: str) -> None:
         file.write(text.encode(errors="surrogateescape"))
 
 
+def check_format_version(path: Path, version: int, newest: int) -> None:
+    """Refuse a record, checkpoint or predictions file whose format is later than the `newest` that we can read."""
+    if version > newest:
+        raise UserError(f"{path}: format version {version} needs a newer release of this package")
+
+
 def read_annotation(path: Path) -> bytes:
     if (size := path.stat().st_size) > MAX_ANNOTATION_BYTES:
         raise UserError(f"{path}: {size:,} bytes is over the limit of 1 GiB for an annotation file")

@@ -11,7 +11,7 @@ import torch
 from pydantic import TypeAdapter
 
 from common.runtime.errors import UserError, reading
-from common.runtime.files import atomic_write
+from common.runtime.files import atomic_write, check_format_version
 
 FORMAT_VERSION = 1
 
@@ -37,8 +37,7 @@ class Checkpoint:
         if "format_version" not in content:
             raise UserError(f"{path}: not one of our checkpoints. benchmarks.convert imports released ones.")
         with reading(path, "checkpoint"):
-            if (version := content.pop("format_version")) > FORMAT_VERSION:
-                raise UserError(f"{path}: format version {version} needs a newer release of this package")
+            check_format_version(path, content.pop("format_version"), FORMAT_VERSION)
             return TypeAdapter(cls).validate_python(content)
 
 

@@ -1,13 +1,13 @@
 """The loop's settings."""
 
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Literal
 
 from pydantic import PositiveFloat
 
 from common.network.config import NetworkConfig
 from common.runtime.precision import Precision
-from common.settings import setting
+from common.settings import defaults, setting
 
 
 @dataclass(frozen=True)
@@ -40,3 +40,9 @@ class ExecutionConfig:
 
 # The settings that every method has, by the heading under which `--help` lists them.
 SHARED_CONFIGS = {"network": NetworkConfig, "training": TrainingConfig, "execution": ExecutionConfig}
+
+
+def shared_defaults() -> dict[str, Any]:
+    """The default of each shared setting that can change a result."""
+    configs = [config for config in SHARED_CONFIGS.values() if config is not ExecutionConfig]
+    return {name: value for config in configs for name, value in defaults(config).items()}

@@ -32,7 +32,7 @@ SAMPLES = ROOT / "tests/data/format-1"
 def test_records_open_whole_and_are_validated(kind, name, tmp_path):
     content = json.loads((SAMPLES / name).read_text())
     assert kind.load(SAMPLES / name).model_dump(mode="json", exclude_unset=True) == content
-    for change, message in (({"format_version": 2}, "newer release"), ({"config": 5}, "config: Input should be")):
+    for change, message in (({"format_version": 3}, "newer release"), ({"config": 5}, "config: Input should be")):
         (tmp_path / name).write_text(json.dumps(content | change))
         with pytest.raises(UserError, match=f"{name}: .*{message}"):
             kind.load(tmp_path / name)

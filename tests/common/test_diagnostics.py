@@ -8,7 +8,7 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from benchmarks.runs.job import plan_job
+from benchmarks.runs.planner import plan_job
 from benchmarks.runs.scoring import Scoring
 from common.adaptation.diagnostics import Diagnostics, pairwise_scores
 from common.data.builtin.render import render_dataset
