@@ -15,11 +15,12 @@ from platformdirs import user_cache_path
 from benchmarks.deployment.gallery_index import Gallery, IndexFile
 from benchmarks.runs.fingerprints import fingerprint
 from benchmarks.runs.saved_models import load_detector
-from common.data.batches import Batch, View, make_batch, resized
+from common.data.batches import Batch, make_batch
 from common.data.images import check_boxes, image_info, read_image
 from common.data.listing import IMAGE_SUFFIXES, list_frames
 from common.data.scenes import Frame, Query
 from common.data.video import read_video
+from common.data.views import View, resized
 from common.inference.passes import Inference
 from common.inference.predictor import MAX_DETECTIONS, MIN_SCORE, People, Predictor
 from common.runtime.device import choose_runtime

@@ -11,8 +11,9 @@ import torch
 import torch.nn.functional as F
 
 from benchmarks.deployment.release_keys import our_key
-from common.data.batches import GroundTruth, View, make_batch
+from common.data.batches import GroundTruth, make_batch
 from common.data.scenes import Frame, Scene, corners
+from common.data.views import View
 from common.evaluation.predictions import Predictions
 from common.inference.predictor import People
 from common.network import boxes, detector

@@ -7,8 +7,9 @@ import numpy as np
 import torch
 
 from benchmarks.runs.setup import Setup
-from common.data.batches import Batch, View, make_batch
+from common.data.batches import Batch, make_batch
 from common.data.scenes import Frame, Scene
+from common.data.views import View
 from common.inference.passes import Inference
 from common.inference.predictor import People
 from common.network.detector import Detector

@@ -11,10 +11,10 @@ from benchmarks.runs.fingerprints import fingerprint
 from benchmarks.runs.records import Data
 from benchmarks.runs.scoring import Scoring
 from benchmarks.runs.setup import Setup
-from common.data.batches import resized
 from common.data.dataset import Dataset
 from common.data.images import image_info
 from common.data.scenes import Frame, Protocol, Scene
+from common.data.views import resized
 from common.runtime import distributed
 from common.settings import field_names
 

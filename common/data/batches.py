@@ -3,8 +3,7 @@
 import math
 import signal
 from collections.abc import Generator, Sequence
-from dataclasses import dataclass
-from typing import Protocol
+from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
@@ -12,27 +11,15 @@ import torch.nn.functional as F
 from torch import Tensor
 from torch.utils.data import DataLoader, Dataset
 
-from common.data.images import read_image
-from common.data.scenes import Frame, Scene
+from common.data.cropping import Picture, flip_boxes
+from common.data.scenes import Scene
+from common.data.views import ImageSizing, View, augment, read_picture, resized
 from common.runtime.errors import UserError
 
 MEAN = (0.485, 0.456, 0.406)
 DEVIATION = (0.229, 0.224, 0.225)
 PAD_TO = 32
 BACKGROUND = -2  # beside UNLABELLED, the label of what is no person at all
-
-
-class ImageSizing(Protocol):
-    """The network's settings that decide the size of its input."""
-
-    @property
-    def short_side(self) -> int: ...
-
-    @property
-    def long_side(self) -> int: ...
-
-    @property
-    def enlarge(self) -> bool: ...
 
 
 @dataclass(frozen=True)
@@ -47,23 +34,9 @@ class GroundTruth:
 class Batch:
     images: Tensor  # (B, 3, H, W) normalised, zero-padded, channels-last
     sizes: list[tuple[int, int]]  # height and width of each image without its padding
-    scales: np.ndarray  # (B, 4) what an original box is multiplied by
+    scales: np.ndarray  # (B, 4) what an original box is multiplied by; ones in an augmented batch
     truth: GroundTruth | None = None
-
-
-@dataclass(frozen=True)
-class View:
-    """One image as a batch will show it."""
-
-    item: Frame | Scene
-    flip: bool = False
-    zoom: float = 1.0
-
-
-def resized(height: int, width: int, config: ImageSizing, zoom: float = 1.0) -> tuple[int, int]:
-    scale = min(config.short_side / min(height, width), config.long_side / max(height, width))
-    scale = zoom * (scale if config.enlarge else min(scale, 1.0))
-    return max(math.floor(height * scale), 1), max(math.floor(width * scale), 1)
+    plain: "Batch | None" = None  # the same geometry and truth without colour changes or erasing, if asked for
 
 
 def padded(*sizes: tuple[int, int]) -> tuple[int, int]:
@@ -78,48 +51,76 @@ def to_device(values: np.ndarray | Sequence, device: torch.device, dtype: torch.
 
 
 def make_batch(pixels: list[Tensor], views: list[View], config: ImageSizing, device: torch.device) -> Batch:
-    """`pixels` are (H, W, 3) uint8. The batch has a truth if the views show scenes."""
+    """Flip, resize and normalise (H, W, 3) uint8 images. The batch has a truth if the views show scenes."""
     sizes = [resized(p.shape[0], p.shape[1], config, view.zoom) for p, view in zip(pixels, views, strict=True)]
-    mean, deviation = to_device([MEAN, DEVIATION], device)[:, :, None, None] * 255
-    images = torch.zeros(len(pixels), *padded(*sizes), 3, device=device).permute(0, 3, 1, 2)
-    for slot, image, view, size in zip(images, pixels, views, sizes, strict=True):
-        image = image.to(device, non_blocking=True)
-        image = (image.flip(1) if view.flip else image)[None].permute(0, 3, 1, 2).float()
-        if image.shape[2:] != size:
-            image = F.interpolate(image, size, mode="bilinear")
-        slot[:, : size[0], : size[1]] = (image[0] - mean) / deviation
+    images = _stack_images(pixels, [view.flip for view in views], sizes, device)
     ratios = [(w / p.shape[1], h / p.shape[0]) * 2 for p, (h, w) in zip(pixels, sizes, strict=True)]
     scales = np.array(ratios, np.float32)
     scenes = [view.item for view in views if isinstance(view.item, Scene)]
     if not scenes:
         return Batch(images, sizes, scales)
+    boxes = [
+        (flip_boxes(scene.boxes, image.shape[1]) if view.flip else scene.boxes) * scale
+        for scene, view, image, scale in zip(scenes, views, pixels, scales, strict=True)
+    ]
+    return Batch(images, sizes, scales, _stack_truth(boxes, [scene.identities for scene in scenes], device))
 
-    most = max(1, *(len(scene.boxes) for scene in scenes))
-    boxes = np.zeros((len(scenes), most, 4), np.float32)
-    labels = np.full((len(scenes), most), BACKGROUND)
-    for index, (scene, view) in enumerate(zip(scenes, views, strict=True)):
-        own = scene.boxes.copy()
-        if view.flip:
-            own[:, [0, 2]] = pixels[index].shape[1] - own[:, [2, 0]]
-        boxes[index, : len(own)] = own * scales[index]
-        labels[index, : len(own)] = scene.identities
-    return Batch(images, sizes, scales, GroundTruth(to_device(boxes, device), to_device(labels, device, torch.int64)))
+
+def _augmented_batch(pictures: Sequence[Picture], labelled: bool, device: torch.device) -> Batch:
+    """These pictures already have their final size, and no one scale leads back to an original image."""
+    pixels = [picture.pixels.permute(1, 2, 0) for picture in pictures]
+    sizes = [(image.shape[0], image.shape[1]) for image in pixels]
+    boxes, labels = [picture.boxes for picture in pictures], [picture.labels for picture in pictures]
+    return Batch(
+        _stack_images(pixels, [False] * len(pixels), sizes, device),
+        sizes,
+        np.ones((len(pixels), 4), np.float32),
+        _stack_truth(boxes, labels, device) if labelled else None,
+    )
+
+
+def _stack_images(
+    pixels: list[Tensor], flips: list[bool], sizes: list[tuple[int, int]], device: torch.device
+) -> Tensor:
+    mean, deviation = to_device([MEAN, DEVIATION], device)[:, :, None, None] * 255
+    images = torch.zeros(len(pixels), *padded(*sizes), 3, device=device).permute(0, 3, 1, 2)
+    for slot, image, flip, size in zip(images, pixels, flips, sizes, strict=True):
+        image = image.to(device, non_blocking=True)
+        image = (image.flip(1) if flip else image)[None].permute(0, 3, 1, 2).float()
+        if image.shape[2:] != size:
+            image = F.interpolate(image, size, mode="bilinear")
+        slot[:, : size[0], : size[1]] = (image[0] - mean) / deviation
+    return images
+
+
+def _stack_truth(boxes: list[np.ndarray], labels: list[np.ndarray], device: torch.device) -> GroundTruth:
+    most = max(1, *map(len, boxes))
+    all_boxes = np.zeros((len(boxes), most, 4), np.float32)
+    all_labels = np.full((len(boxes), most), BACKGROUND)
+    for index, (image_boxes, image_labels) in enumerate(zip(boxes, labels, strict=True)):
+        all_boxes[index, : len(image_boxes)] = image_boxes
+        all_labels[index, : len(image_boxes)] = image_labels
+    return GroundTruth(to_device(all_boxes, device), to_device(all_labels, device, torch.int64))
 
 
 class _Decoder(Dataset):
-    def __init__(self, plan: list[list[View]]) -> None:
-        self.paths = [
-            [(view.item.frame if isinstance(view.item, Scene) else view.item).path for view in views] for views in plan
-        ]
+    """The workers' part of each batch: its decoded images, or its augmented and plain pictures."""
+
+    def __init__(self, plan: list[list[View]], config: ImageSizing) -> None:
+        self.plan = plan
+        self.config = config
 
     def __len__(self) -> int:
-        return len(self.paths)
+        return len(self.plan)
 
-    def __getitem__(self, index: int) -> list[Tensor] | UserError:
+    def __getitem__(self, index: int) -> list[Tensor] | list[tuple[Picture, Picture]] | UserError:
+        views = self.plan[index]
         try:
-            return [torch.from_numpy(read_image(path)) for path in self.paths[index]]
+            if views[0].augmentation:
+                return [augment(view, self.config) for view in views]
+            return [read_picture(view.item).pixels.permute(1, 2, 0) for view in views]
         except UserError as error:
-            return error  # raised in a worker, it would come back wrapped in a traceback
+            return error  # If it were raised in a worker, it would come back wrapped in a traceback.
 
 
 def _outlive_stop_request(_worker: int) -> None:
@@ -129,17 +130,26 @@ def _outlive_stop_request(_worker: int) -> None:
         signal.signal(signal.SIGTERM, lambda *_: signal.alarm(30))
 
 
-def load_batches(plan: list[list[View]], config: ImageSizing, device: torch.device, workers: int) -> Generator[Batch]:
-    """One batch for each entry of `plan`, in order."""
+def load_batches(
+    plan: list[list[View]], config: ImageSizing, device: torch.device, workers: int, plain_views: bool = False
+) -> Generator[Batch]:
+    """One batch for each entry of `plan`, in order. With `plain_views`, each batch has its `plain`."""
     loader = DataLoader(
-        _Decoder(plan),
+        _Decoder(plan, config),
         batch_size=None,
         num_workers=min(workers, len(plan)),
         pin_memory=device.type == "cuda",
         worker_init_fn=_outlive_stop_request,
-        generator=torch.Generator(),  # or it would draw from the global stream
+        generator=torch.Generator(),  # Without one, it would draw from the global stream.
     )
-    for pixels, views in zip(loader, plan, strict=True):
-        if isinstance(pixels, UserError):
-            raise pixels
-        yield make_batch(pixels, views, config, device)
+    for decoded, views in zip(loader, plan, strict=True):
+        if isinstance(decoded, UserError):
+            raise decoded
+        if views[0].augmentation:
+            augmented_pictures, plain_pictures = zip(*decoded, strict=True)
+            labelled = isinstance(views[0].item, Scene)
+            batch = _augmented_batch(augmented_pictures, labelled, device)
+            yield replace(batch, plain=_augmented_batch(plain_pictures, labelled, device)) if plain_views else batch
+        else:
+            batch = make_batch(decoded, views, config, device)
+            yield replace(batch, plain=batch) if plain_views else batch

@@ -10,9 +10,10 @@ from typing import TypeVar
 import numpy as np
 import torch
 
-from common.data.batches import Batch, View, load_batches, padded, resized
+from common.data.batches import Batch, load_batches, padded
 from common.data.images import image_info
 from common.data.scenes import Frame, Protocol, Scene
+from common.data.views import View, resized
 from common.evaluation.predictions import Predictions
 from common.inference.predictor import People, Predictor
 from common.network.detector import Detector

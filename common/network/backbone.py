@@ -31,10 +31,17 @@ class Backbone(nn.Module):
         self.channels = channels
         self.lead_in = lead_in  # the layers of a stage before its first block
         self.recomputed_stages = 0
+        self._inserted: list[nn.Module] = []
 
     def insert(self, stage: int, after: int, module: nn.Module) -> None:
         """Put `module` into a stage, behind its first `after` blocks."""
         cast(nn.Sequential, self.stages[stage]).insert(self.lead_in + after, module)
+        self._inserted.append(module)
+
+    def pretrained_parameters(self) -> list[nn.Parameter]:
+        """The classifier's parameters, without those of inserted modules."""
+        inserted = {parameter for module in self._inserted for parameter in module.parameters()}
+        return [parameter for parameter in self.parameters() if parameter not in inserted]
 
     def forward(self, images: Tensor) -> Tensor:
         x = self.stem(images)

@@ -11,7 +11,7 @@ from common.data.batches import Batch, GroundTruth, to_device
 from common.network.backbone import STRIDE, build_backbone
 from common.network.boxes import BoxSet, RoIs, clip, decode, draw, encode
 from common.network.config import NetworkConfig
-from common.network.heads import NormAwareEmbedding, Projection, ProposalScorer, RoIBlocks
+from common.network.heads import EMBEDDING_SIZE, NormAwareEmbedding, Projection, ProposalScorer, RoIBlocks
 from common.network.norm import Domain, DomainNorm, split_by_domain
 from common.network.pooling import FeatureMap, global_max, roi_align
 from common.network.rpn import RPN, box_loss
@@ -54,6 +54,7 @@ class Detector(nn.Module):
         with streams.child("backbone").initialising():
             self.backbone, last_stage, deep = build_backbone(config)
         self.channels = (self.backbone.channels[-1], deep)  # of the map, and of a head's output
+        self.embedding_size = EMBEDDING_SIZE
         self.transform: nn.Module | None = None
         with streams.child("heads").initialising():
             self.rpn = RPN(self.channels[0], config)
@@ -77,6 +78,10 @@ class Detector(nn.Module):
             if isinstance(norm, DomainNorm):
                 norm.target.load_state_dict(norm.source.state_dict())
         self.tested_with = "target"
+
+    def pretrained_parameters(self) -> list[nn.Parameter]:
+        """The parameters that come from the classifier, which `--pretrained-rate` slows down."""
+        return [*self.backbone.pretrained_parameters(), *self.stage1.parameters(), *self.stage2.parameters()]
 
     def checkpoint_activations(self, stages: int, heads: bool) -> None:
         """Trade time for memory in the backbone's first `stages`, and in the RoI heads."""

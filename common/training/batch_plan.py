@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from common.data.batches import View
 from common.data.scenes import Frame, Scene
+from common.data.views import Augmentation, View
 from common.runtime import distributed
 from common.runtime.streams import Streams
 from common.training.config import TrainingConfig
@@ -23,7 +23,10 @@ def plan_epoch(
     flips = streams.child("flips").numpy().random(shape) < 0.5
     zooms = streams.child("zooms").numpy().choice(config.zooms, steps)
     share = np.split(np.arange(config.batch_size), distributed.world_size())[distributed.rank()]
-    return [
-        [View(items[order[step, slot]], bool(flips[step, slot]), float(zooms[step])) for slot in share]
-        for step in range(steps)
-    ]
+
+    def view(step: int, slot: int) -> View:
+        augmentation = Augmentation(config, streams.child("augmentation", step, slot), items)
+        item, flip, zoom = items[order[step, slot]], bool(flips[step, slot]), float(zooms[step])
+        return View(item, flip, zoom, augmentation if config.augments else None)
+
+    return [[view(step, slot) for slot in share.tolist()] for step in range(steps)]

@@ -5,18 +5,20 @@ from typing import Any, Literal
 
 from pydantic import PositiveFloat
 
+from common.data.augmentation import AugmentationConfig
 from common.network.config import NetworkConfig
 from common.runtime.precision import Precision
 from common.settings import defaults, setting
 
 
 @dataclass(frozen=True)
-class TrainingConfig:
+class TrainingConfig(AugmentationConfig):
     epochs: int = setting(20, "epochs to train", ge=1)
     steps_per_epoch: int | None = setting(None, "unless set, one pass over the smaller domain", ge=1)
     batch_size: int = setting(4, "images of each domain in a step, over all devices", ge=1)
     optimizer: Literal["sgd", "adamw"] = setting("sgd", "SGD has momentum 0.9")
     learning_rate: float = setting(0.0024, "the peak learning rate", gt=0)
+    pretrained_rate: float = setting(1.0, "the share of the learning rate that pretrained layers get", gt=0, le=1)
     weight_decay: float = setting(5e-4, "weight decay", ge=0)
     clip_norm: float = setting(10.0, "the gradient's norm is clipped to this", gt=0)
     warmup_epochs: float = setting(1.0, "the rate rises from a thousandth over this many epochs", ge=0)

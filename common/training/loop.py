@@ -121,7 +121,8 @@ class Loop:
         trainer, runtime = self.trainer, self.trainer.runtime
         plan = plan_epoch(items, self.steps_per_epoch, trainer.config, self.streams.child("data", domain, epoch))
         plan = plan[self.progress.step % self.steps_per_epoch :]
-        batches = load_batches(plan, trainer.method.detector.config, runtime.device, runtime.workers)
+        method = trainer.method
+        batches = load_batches(plan, method.detector.config, runtime.device, runtime.workers, method.wants_plain_views)
         return stack.enter_context(closing(batches))
 
     def _train(self, epoch: int, journal: Journal, asked: threading.Event) -> bool:

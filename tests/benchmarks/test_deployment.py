@@ -18,10 +18,11 @@ from benchmarks.rendering import pictures
 from benchmarks.runs.execution import run_job
 from benchmarks.runs.saved_models import load_detector
 from benchmarks.runs.scoring import Scoring
-from common.data.batches import View, make_batch
+from common.data.batches import make_batch
 from common.data.formats.recognition import open_dataset
 from common.data.images import read_image
 from common.data.scenes import Frame
+from common.data.views import View
 from common.inference.passes import Inference
 from common.inference.predictor import Predictor
 from common.runtime.errors import UserError

@@ -10,7 +10,8 @@ from benchmarks.runs.execution import run_job
 from benchmarks.runs.scoring import Scoring
 from benchmarks.runs.setup import resolve
 from benchmarks.sweeps.planning import plan_sweep
-from common.data.batches import View, load_batches
+from common.data.batches import load_batches
+from common.data.views import View
 from common.inference.passes import Inference
 from common.runtime.streams import Streams
 from common.settings import as_flags

@@ -6,9 +6,10 @@ import torch
 from PIL import ExifTags, Image
 from torchvision.models.detection.transform import GeneralizedRCNNTransform
 
-from common.data.batches import BACKGROUND, DEVIATION, MEAN, View, load_batches, make_batch
+from common.data.batches import BACKGROUND, DEVIATION, MEAN, load_batches, make_batch
 from common.data.images import check_boxes, check_images, image_info, read_image
 from common.data.scenes import Frame, Scene
+from common.data.views import View
 from common.network.config import NetworkConfig
 from common.runtime.errors import UserError
 

@@ -12,11 +12,12 @@ from benchmarks.report import report
 from benchmarks.runs.records import Record
 from benchmarks.runs.setup import resolve
 from common.clustering import SelfPacedClusterer
-from common.data.batches import View, load_batches
+from common.data.batches import load_batches
 from common.data.formats.coco import COCO
 from common.data.formats.recognition import open_dataset
 from common.data.images import read_image
 from common.data.scenes import Frame, Query, Scene
+from common.data.views import View
 from common.evaluation.metrics import score
 from common.evaluation.predictions import Predictions
 from common.network.config import NetworkConfig
