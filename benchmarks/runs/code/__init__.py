@@ -1,0 +1,1 @@
+"""Fingerprints of the code that decides a run's result."""
