@@ -9,8 +9,9 @@ from benchmarks import cli
 from benchmarks.experiments.catalogue import EXPERIMENTS, STUDY
 from benchmarks.experiments.variants import Variant
 from benchmarks.runs.scoring import Scoring
-from benchmarks.sweeps.launchers import run_locally, run_on_slurm, visible_gpus
+from benchmarks.sweeps.launchers import run_locally, visible_gpus
 from benchmarks.sweeps.planning import PlannedRun, estimate_seconds, plan_sweep, pretraining_folder
+from benchmarks.sweeps.slurm import run_on_slurm
 from common.runtime.errors import UserError
 from common.runtime.progress import log
 from common.settings import flag

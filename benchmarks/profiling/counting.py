@@ -1,35 +1,12 @@
-"""Counting what a training step saves for the backward pass, and how often it waits for the device."""
+"""Counting how often a training step waits for the device."""
 
 from collections import Counter
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from typing import Any
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 from torch.overrides import TorchFunctionMode
-
-
-@contextmanager
-def saved_activations(module: nn.Module) -> Iterator[dict[int, int]]:
-    """The bytes of each storage that autograd keeps for the backward pass, `module`'s own aside."""
-    own = {tensor.untyped_storage().data_ptr() for tensor in (*module.parameters(), *module.buffers())}
-    sizes: dict[int, int] = {}
-    counting = True
-
-    def pack(tensor: Tensor) -> Tensor:
-        storage = tensor.untyped_storage()
-        if counting and storage.data_ptr() not in own:
-            sizes[storage.data_ptr()] = storage.nbytes()
-        return tensor.detach()
-
-    def unpack(tensor: Tensor) -> Tensor:
-        nonlocal counting
-        counting = False  # the backward pass has begun
-        return tensor
-
-    with torch.autograd.graph.saved_tensors_hooks(pack, unpack):
-        yield sizes
 
 
 class HostWaits(TorchFunctionMode):

@@ -75,7 +75,7 @@ def measure(setup: Setup, repeats: int) -> CostRecord:
     peak = peak_memory_gb(runtime)
     with (
         FlopCounterMode(display=False) as flops,
-        counting.saved_activations(method) as saved,
+        complexity.saved_activations(method) as saved,
         counting.HostWaits() as waits,
     ):
         step()

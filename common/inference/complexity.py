@@ -1,6 +1,8 @@
-"""Counting a model's parameters, and the multiply-adds of its inference."""
+"""Counting a model's parameters, the activations that it saves, and the multiply-adds of its inference."""
 
 import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 import numpy as np
 import torch
@@ -25,6 +27,28 @@ def inference_parameters(detector: Detector) -> int:
     """The detector's, with one of its two BN branches."""
     unused = sum(parameters(norm.target) for norm in detector.modules() if isinstance(norm, DomainNorm))
     return parameters(detector) - unused
+
+
+@contextmanager
+def saved_activations(module: nn.Module) -> Iterator[dict[int, int]]:
+    """Collect the bytes of each storage that autograd keeps for the backward pass, apart from `module`'s weights."""
+    weights = {tensor.untyped_storage().data_ptr() for tensor in (*module.parameters(), *module.buffers())}
+    sizes: dict[int, int] = {}
+    counting = True
+
+    def pack(tensor: Tensor) -> Tensor:
+        storage = tensor.untyped_storage()
+        if counting and storage.data_ptr() not in weights:
+            sizes[storage.data_ptr()] = storage.nbytes()
+        return tensor.detach()
+
+    def unpack(tensor: Tensor) -> Tensor:
+        nonlocal counting
+        counting = False  # the backward pass has begun
+        return tensor
+
+    with torch.autograd.graph.saved_tensors_hooks(pack, unpack):
+        yield sizes
 
 
 class FixedInference(nn.Module):

@@ -10,6 +10,7 @@ import torch
 import torch.distributed as dist
 from torch import Tensor, nn
 
+from common.runtime import cuda
 from common.runtime.errors import UserError
 
 T = TypeVar("T")
@@ -26,7 +27,7 @@ def world_size() -> int:
 
 
 def local_device() -> torch.device:
-    if not torch.cuda.is_available():
+    if not cuda.is_usable():
         return torch.device("cpu")
     return torch.device("cuda", int(os.environ.get("LOCAL_RANK", 0)))
 

@@ -6,24 +6,33 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 INTERRUPTED = 130  # the exit status of a command that was asked to stop
+# Ctrl-C, a scheduler's request to end, and the warnings that Slurm can send before it. Windows has only the first two.
+STOP_SIGNALS = [getattr(signal, name) for name in ("SIGINT", "SIGTERM", "SIGUSR1", "SIGUSR2") if hasattr(signal, name)]
+
+
+def interrupt_on_stop_signals() -> None:
+    """Make every request to stop raise KeyboardInterrupt, as Ctrl-C does."""
+    for number in STOP_SIGNALS:
+        if number != signal.SIGINT:
+            signal.signal(number, signal.default_int_handler)
 
 
 @contextmanager
 def deferred_stop() -> Iterator[threading.Event]:
-    """Inside, SIGTERM and Ctrl-C only set the event. A second Ctrl-C interrupts at once."""
+    """Inside, a request to stop only sets the event. A second Ctrl-C interrupts at once."""
     asked = threading.Event()
 
-    def note(number: int, _frame: object) -> None:
+    def note_request(number: int, _frame: object) -> None:
         if asked.is_set() and number == signal.SIGINT:
             raise KeyboardInterrupt
         asked.set()
 
-    if threading.current_thread() is not threading.main_thread():  # only that one gets signals
+    if threading.current_thread() is not threading.main_thread():  # only the main thread gets signals
         yield asked
         return
-    before = {number: signal.signal(number, note) for number in (signal.SIGINT, signal.SIGTERM)}
+    earlier_handlers = {number: signal.signal(number, note_request) for number in STOP_SIGNALS}
     try:
         yield asked
     finally:
-        for number, handler in before.items():
+        for number, handler in earlier_handlers.items():
             signal.signal(number, handler)
