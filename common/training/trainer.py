@@ -34,6 +34,17 @@ def learning_rate(config: TrainingConfig, step: int, steps_per_epoch: int) -> fl
     return config.learning_rate * rise * fall
 
 
+def parameter_groups(method: Method, parameters: list[nn.Parameter], config: TrainingConfig) -> list[dict[str, Any]]:
+    """One group, or the new and then the pretrained parameters where their learning rates differ."""
+    if config.pretrained_rate == 1:
+        return [{"params": parameters}]
+    pretrained = set(method.detector.pretrained_parameters())
+    return [
+        {"params": [parameter for parameter in parameters if parameter not in pretrained]},
+        {"params": [parameter for parameter in parameters if parameter in pretrained]},
+    ]
+
+
 class Trainer:
     def __init__(self, method: Method, config: TrainingConfig, runtime: Runtime) -> None:
         self.method = method.to(runtime.device, memory_format=torch.channels_last).train()  # type: ignore[call-overload]
@@ -45,14 +56,15 @@ class Trainer:
             self.model = DistributedDataParallel(method, broadcast_buffers=False, find_unused_parameters=True)
         self.parameters = [parameter for parameter in method.parameters() if parameter.requires_grad]
         options: dict[str, Any] = {"lr": config.learning_rate, "weight_decay": config.weight_decay, "fused": True}
+        groups = parameter_groups(method, self.parameters, config)
         self.optimizer: torch.optim.Optimizer
         if config.optimizer == "sgd":
-            self.optimizer = torch.optim.SGD(self.parameters, momentum=0.9, **options)
+            self.optimizer = torch.optim.SGD(groups, momentum=0.9, **options)
             # Fused SGD fails if some parameters get their first gradient later than others.
             for parameter in self.parameters:
                 self.optimizer.state[parameter]["momentum_buffer"] = torch.zeros_like(parameter)
         else:
-            self.optimizer = torch.optim.AdamW(self.parameters, **options)
+            self.optimizer = torch.optim.AdamW(groups, **options)
         self.scaler = torch.amp.GradScaler(runtime.device.type, enabled=runtime.precision == "fp16")
         self._statistics = distributed.running_statistics(method)
         self._statistics_before = [statistic.clone() for statistic in self._statistics]
@@ -77,7 +89,8 @@ class Trainer:
         *means, healthy, stops = (distributed.total(report) / distributed.world_size()).tolist()
         applied = math.isfinite(sum(means) + healthy)
         if applied:
-            self.optimizer.param_groups[0]["lr"] = rate
+            for group, share in zip(self.optimizer.param_groups, (1.0, self.config.pretrained_rate), strict=False):
+                group["lr"] = share * rate
             self.optimizer.step()
             with torch.no_grad():
                 self.method.commit()
