@@ -1,65 +1,79 @@
-"""What every format's reader provides."""
+"""The interface between a dataset's files and the rest of the harness."""
 
 from abc import ABC, abstractmethod
-from collections import defaultdict
 from pathlib import Path
 from typing import Any, ClassVar
 
 import numpy as np
 
-from common.data.scenes import UNLABELLED, Frame, Protocol, Query, Scene
+from common.data.omissions import Omissions
+from common.data.protocols import CROSS_TIME, whole_gallery
+from common.data.scenes import Frame, Protocol, Scene, make_scene
 from common.data.validation import VALIDATION, hold_out
 from common.runtime.errors import UserError
 
 
 class Dataset(ABC):
-    """A folder in a known format. Each method opens only the files that it needs."""
+    """A reader of one format. Each method opens only the files that it needs.
 
-    format: ClassVar[str]
-    marks: ClassVar[tuple[str, ...]]  # what identifies the format: by default any one of these paths
-    protocols: ClassVar[tuple[str, ...]] = ("all-cameras", "cross-camera")  # the default comes first
-    subsets: ClassVar[tuple[str, ...]] = ()  # those with only some of the queries
-    labelled: ClassVar[bool] = True
+    Most new readers are simpler as a `SceneList`, which has one method to write.
 
-    def __init__(self, root: Path, name: str, file: Path | None = None) -> None:
-        self.root = root
-        self.name = name
-        self.file = file  # the annotation file, if the user named one
+    Args:
+        root: The dataset's folder.
+        name: What logs and tables call it. The default is the folder's name.
+        file: The one file in `root` to read, if the user named a file.
+    """
+
+    format: ClassVar[str] = "custom"
+    marks: ClassVar[tuple[str, ...]] = ()  # paths within a folder, any one of which identifies the format
+    protocols: ClassVar[tuple[str, ...]] = ("all-cameras", "cross-camera", CROSS_TIME)  # the default comes first
+    subsets: ClassVar[tuple[str, ...]] = ()  # the protocols that have only some of the default one's queries
+
+    def __init__(self, root: str | Path, name: str | None = None, file: Path | None = None) -> None:
+        self.root = Path(root).expanduser().resolve()
+        self.name = name or self.root.name
+        self.file = file
+        self.location = file or self.root  # the path that the user gave, which may be one level above `root`
+        self.omissions = Omissions()
 
     @classmethod
     def recognises(cls, folder: Path) -> bool:
+        """Say whether a folder has this format's layout."""
         return any((folder / mark).exists() for mark in cls.marks)
+
+    @property
+    def labelled(self) -> bool:
+        """Whether it has annotations at all."""
+        return True
 
     @property
     def scorable(self) -> bool:
         """Whether it has a test split to score on."""
         return True
 
-    def drawn(self) -> dict[str, Any] | None:
-        """The splits and queries that were drawn because the folder gives none, for the run's folder."""
-        return None
-
     @property
     def synthetic(self) -> bool:
+        """Whether its images are rendered, which tables must say."""
         return False
 
     @abstractmethod
     def train_frames(self) -> list[Frame]:
-        """The training images, in an order that does not depend on their boxes or identities."""
+        """Return the training images. Neither they nor their order may depend on boxes or identities."""
 
     @abstractmethod
     def train_scenes(self) -> list[Scene]:
-        """The same images with their annotations."""
+        """Return the same images, in the same order, with their boxes and identities."""
 
     @abstractmethod
     def read_protocol(self, name: str) -> Protocol:
-        """The test images, queries and galleries of one of `protocols`."""
+        """Return the test images, queries and galleries of one of `protocols`. `whole_gallery` builds the usual ones."""
 
     def protocol(self, name: str | None = None) -> Protocol:
+        """Return the named protocol or the default one, and refuse one that could score nothing."""
         name = name or self.protocols[0]
         if name == VALIDATION:
-            return self.whole_gallery(name, *hold_out(self.train_scenes(), self.root))
-        if name not in self.protocols:
+            return whole_gallery(name, *hold_out(self.train_scenes(), self.root), self.root)
+        if (CROSS_TIME if name.startswith(CROSS_TIME) else name) not in self.protocols:
             raise UserError(
                 f"{self.root}: the {self.format} format has no protocol '{name}'. "
                 f"Choose from {', '.join(self.protocols)}, {VALIDATION}."
@@ -69,39 +83,23 @@ class Dataset(ABC):
             raise UserError(f"{self.root}: under '{name}' no query has a true match in its gallery")
         return protocol
 
-    def whole_gallery(self, name: str, scenes: list[Scene], queries: list[Query]) -> Protocol:
-        """Every test image but the query's own, and under `cross-camera` none of its camera."""
-        position = {scene.frame.name: index for index, scene in enumerate(scenes)}
-        if stray := [query.frame.name for query in queries if query.frame.name not in position]:
-            raise UserError(f"{self.root}: the query image {stray[0]} is not among the test images")
-        group = np.arange(len(scenes))
-        if name == "cross-camera":
-            if any(scene.camera is None for scene in scenes):
-                raise UserError(f"{self.root}: 'cross-camera' needs a camera for every test image")
-            group = np.unique([str(scene.camera) for scene in scenes], return_inverse=True)[1]
-        own_group = group[[position[query.frame.name] for query in queries]]
+    def drawn(self) -> dict[str, Any] | None:
+        """Describe the splits and queries that were drawn because the data gives none, for the run's folder."""
+        return None
 
-        seen: dict[int, dict[int, int]] = defaultdict(dict)  # identity, image, the first such box
-        count = 0
-        for image, scene in enumerate(scenes):
-            for row, identity in enumerate(scene.identities.tolist(), count):
-                if identity != UNLABELLED:
-                    seen[identity].setdefault(image, row)
-            count += len(scene.boxes)
-        tables = {identity: np.array(list(places.items())) for identity, places in seen.items()}
-        nowhere = np.zeros((0, 2), np.int64)
-        found = [tables.get(query.identity, nowhere) for query in queries]
-        found = [table[group[table[:, 0]] != own] for table, own in zip(found, own_group, strict=True)]
-        counts = np.array([len(table) for table in found], np.int64)
-        images, rows = np.concatenate([nowhere, *found]).T
-        return Protocol(
-            name,
-            scenes,
-            queries,
-            gallery=lambda query: group != own_group[query],
-            match_query=np.repeat(np.arange(len(queries)), counts),
-            match_image=images,
-            match_box=np.concatenate([np.zeros((0, 4), np.float32), *(s.boxes for s in scenes)])[rows],
-            true_matches=counts,
-            context_sizes=(30, 4),
-        )
+    def survey(self) -> None:  # noqa: B027 (a reader need not have one)
+        """Note in `omissions` the files that reading passes over. Only the accounting needs this."""
+
+    def scene(self, frame: Frame, boxes: Any, identities: Any, origin: Path | None = None) -> Scene:
+        """Make a checked scene. Boxes of no width or height are dropped, and counted in `omissions`.
+
+        Args:
+            frame: The image.
+            boxes: (N, 4) x1, y1, x2, y2 in the pixels of the upright image.
+            identities: (N,) integers. A negative one marks a bystander, whose identity is not known.
+            origin: The annotation file, which messages name.
+        """
+        boxes = np.asarray(boxes, np.float64).reshape(-1, 4)
+        scene = make_scene(frame, boxes, np.asarray(identities, np.int64), origin or self.root)
+        self.omissions.note("boxes", "no width or height", frame.name, len(boxes) - len(scene.boxes))
+        return scene

@@ -5,23 +5,37 @@ import numpy as np
 from common.evaluation.detections import Detections
 
 
-def match_context(
-    similarity: np.ndarray, in_gallery: np.ndarray, people: np.ndarray, found: Detections, k1: int, k2: int
-) -> None:
-    """Revise one query's `similarity` to every detection, in place.
+class Context:
+    """The people around one query, who make a gallery image likelier if it shows them too.
 
-    `people` are the query, then the others of its image. In the images of the `k1` most similar
-    detections, the first `k2` of them are matched one-to-one to the detections, and the query's
-    partner gets the largest similarity in the matching.
+    Args:
+        people: (P, E) embeddings of the query, then of the others in its image, the most confident first.
+        detections: All the detections of the test split.
+        k1: Matching is done in the images of this many of the most similar detections.
+        k2: The number of people who take part, the query included.
     """
-    from scipy.optimize import linear_sum_assignment  # slow to import, and only needed here
 
-    rows = np.flatnonzero(in_gallery)
-    if len(rows) > k1:
-        rows = rows[np.argpartition(similarity[rows], -k1)[-k1:]]
-    for image in np.unique(found.images[rows]):
-        first, last = found.starts[image : image + 2]
-        pairs = people[:k2] @ found.embeddings[first:last].T
+    def __init__(self, people: np.ndarray, detections: Detections, k1: int, k2: int) -> None:
+        self.people, self.detections, self.k1 = people[:k2], detections, k1
+        self._partners: dict[int, tuple[int, float] | None] = {}  # by image, as galleries of several sizes share them
+
+    def revised(self, similarity: np.ndarray, gallery_rows: np.ndarray) -> np.ndarray:
+        """Return the query's `similarity` to every detection, as revised for a gallery of these detections."""
+        if len(gallery_rows) > self.k1:
+            gallery_rows = gallery_rows[np.argpartition(similarity[gallery_rows], -self.k1)[-self.k1 :]]
+        similarity = similarity.copy()
+        for image in set(self.detections.images[gallery_rows].tolist()):
+            if image not in self._partners:
+                self._partners[image] = self._partner(image)
+            if partner := self._partners[image]:
+                similarity[partner[0]] = partner[1]
+        return similarity
+
+    def _partner(self, image: int) -> tuple[int, float] | None:
+        """Match the people one-to-one to an image's detections. The query's partner gets the largest similarity."""
+        from scipy.optimize import linear_sum_assignment  # slow to import, and only needed here
+
+        first, last = self.detections.starts[image : image + 2]
+        pairs = self.people @ self.detections.embeddings[first:last].T
         matched, partners = linear_sum_assignment(pairs, maximize=True)
-        if matched[0] == 0:
-            similarity[first + partners[0]] = pairs[matched, partners].max()
+        return (first + partners[0], pairs[matched, partners].max()) if matched[0] == 0 else None

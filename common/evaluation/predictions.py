@@ -13,6 +13,8 @@ from common.runtime.files import atomic_write, check_format_version
 
 FORMAT_VERSION = 1
 MAX_BYTES = 2**33
+SEARCH_MIN_SCORE = 0.5  # a search ranks only the detections that score this much
+LENGTH_TOLERANCE = 0.02  # rounding to bfloat16 stays within it
 # Each array's kinds of number, and its shape. A letter stands for one length throughout.
 LAYOUT: dict[str, tuple[str, tuple[str | int, ...]]] = {
     "image_names": ("US", ("I",)),
@@ -38,18 +40,23 @@ class Predictions:
     context_index: np.ndarray | None = None  # each context person's query; the most confident come first
     context_embeddings: np.ndarray | None = None
     true_boxes: bool = False
+    normalised: bool = False  # whether loading scaled the embeddings to unit length
     origin: str = "the predictions"  # for messages
 
     def narrowed(self, every: list[Query], wanted: list[Query]) -> "Predictions":
-        """Predictions for `every` query, cut down to those `wanted`."""
+        """Cut predictions for `every` query down to those `wanted`."""
         position = {(query.frame, query.box): row for row, query in enumerate(every)}
         rows = [position.get((query.frame, query.box), -1) for query in wanted]
         if len(self.query_embeddings) != len(every) or -1 in rows:
             raise UserError(f"{self.origin}: it does not have embeddings for this protocol's {len(wanted):,} queries")
+        return self.with_queries(np.array(rows))
+
+    def with_queries(self, rows: np.ndarray) -> "Predictions":
+        """Keep only these queries, in this order, with their context."""
         narrowed = replace(self, query_embeddings=self.query_embeddings[rows])
         if self.context_index is None or self.context_embeddings is None:
             return narrowed
-        queries, people = np.nonzero(np.array(rows)[:, None] == self.context_index)
+        queries, people = np.nonzero(rows[:, None] == self.context_index)
         return replace(narrowed, context_index=queries, context_embeddings=self.context_embeddings[people])
 
     def save(self, path: Path) -> None:
@@ -70,7 +77,40 @@ class Predictions:
                 if missing := [key for key in keys if key not in file]:
                     raise ValueError(f"it lacks {', '.join(missing)}")
                 arrays = _checked({key: file[key] for key in keys})
-                return cls(**arrays, true_boxes=bool(file.get("true_boxes", False)), origin=str(path))
+                true_boxes = bool(file.get("true_boxes", False))
+        return cls(**arrays, true_boxes=true_boxes, normalised=_normalise(arrays, path), origin=str(path))
+
+
+def _normalise(arrays: dict[str, np.ndarray], path: Path) -> bool:
+    """Scale raw embeddings to unit length in place, and say whether the gallery's needed it.
+
+    Similarity is a dot product. It ranks by likeness only if the gallery's lengths are all equal, or are weights
+    that follow the detection scores, as SeqNet's and ours do. Other lengths would put the longest vectors first.
+    """
+    lengths, scores = _lengths(arrays["embeddings"]), arrays["scores"]
+    counted = (lengths > 0) & (scores >= SEARCH_MIN_SCORE)
+    raw = not (_all_equal(lengths[counted]) or _all_equal(lengths[counted] / scores[counted]))
+    if raw:
+        log.warning(
+            "%s: the embeddings' lengths run from %.3g to %.3g and do not follow the scores. "
+            "They were scaled to unit length, so similarity is the cosine.",
+            *(path, lengths[counted].min(), lengths[counted].max()),
+        )
+        arrays["embeddings"] /= np.where(lengths > 0, lengths, 1)[:, None]
+    # A query's length changes no ranking of its own, but context matching compares it with other people's.
+    for key in arrays.keys() & {"query_embeddings", "context_embeddings"}:
+        lengths = _lengths(arrays[key])
+        if not _all_equal(np.append(lengths[lengths > 0], 1)):
+            arrays[key] /= np.where(lengths > 0, lengths, 1)[:, None]
+    return raw
+
+
+def _lengths(vectors: np.ndarray) -> np.ndarray:
+    return np.sqrt(np.einsum("ij,ij->i", vectors, vectors, dtype=np.float64))
+
+
+def _all_equal(values: np.ndarray) -> bool:
+    return not len(values) or bool(values.max() <= (1 + LENGTH_TOLERANCE) * values.min())
 
 
 def _checked(arrays: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
@@ -87,7 +127,7 @@ def _checked(arrays: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
         ):
             raise ValueError(f"{key} has shape {array.shape}, not ({', '.join(map(str, expected))})")
         with np.errstate(over="ignore"):
-            checked[key] = array.astype(dtype)
+            checked[key] = array.astype(dtype, copy=False)
         if dtype is np.float32 and not np.isfinite(checked[key]).all():
             raise ValueError(f"{key} holds NaN or infinity")
     for key, length in (("image_index", lengths["I"]), ("context_index", lengths["Q"])):

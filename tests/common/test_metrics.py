@@ -9,8 +9,8 @@ from hypothesis import strategies as st
 
 from benchmarks.evaluate import evaluate_predictions
 from benchmarks.runs.scoring import Scoring
-from common.data.formats.coco import COCO
 from common.data.formats.recognition import open_dataset
+from common.data.protocols import whole_gallery
 from common.data.scenes import Frame, Query, Scene
 from common.evaluation.gallery_sizes import map_by_gallery_size
 from common.evaluation.metrics import score
@@ -27,7 +27,7 @@ def random_case(seed, name="all-cameras", ties=True):
     for image in range(8):
         corner = rng.uniform(0, 60, (rng.integers(4), 2))
         boxes = np.concatenate([corner, corner + rng.uniform(8, 50, corner.shape)], 1).astype(np.float32)
-        scenes.append(Scene(Frame(f"{image}.jpg", Path()), boxes, rng.integers(-1, 3, len(boxes)), str(image % 3)))
+        scenes.append(Scene(Frame(f"{image}.jpg", Path(), str(image % 3)), boxes, rng.integers(-1, 3, len(boxes))))
         found += [
             (image, box + rng.uniform(-3.9, 3.9, 4)) for box in np.repeat(boxes, rng.integers(3, size=len(boxes)), 0)
         ]
@@ -46,7 +46,7 @@ def random_case(seed, name="all-cameras", ties=True):
         vectors(len(found)),
         vectors(len(queries)),
     )
-    return predictions, COCO(Path(), "case").whole_gallery(name, scenes, queries)
+    return predictions, whole_gallery(name, scenes, queries, Path())
 
 
 @given(st.integers(0, 10**6), st.sampled_from(["all-cameras", "cross-camera"]))
@@ -63,7 +63,7 @@ def test_metrics_equal_the_plain_definitions(seed, name):
 
     results = []
     for query, vector in zip(protocol.queries, predictions.query_embeddings, strict=True):
-        camera = next(scene.camera for scene in protocol.scenes if scene.frame == query.frame)
+        camera = next(scene.frame.camera for scene in protocol.scenes if scene.frame == query.frame)
         gallery = [
             (
                 next(iter(scene.boxes[scene.identities == query.identity]), None),
@@ -74,7 +74,7 @@ def test_metrics_equal_the_plain_definitions(seed, name):
                 ],
             )
             for scene in protocol.scenes
-            if scene.frame != query.frame and (name == "all-cameras" or scene.camera != camera)
+            if scene.frame != query.frame and (name == "all-cameras" or scene.frame.camera != camera)
         ]
         if any(true is not None for true, _ in gallery):
             results.append(plain.search(gallery))
@@ -100,7 +100,7 @@ def test_context_lifts_the_image_that_holds_the_companion():
         Scene(Frame(name, Path()), np.array([box], np.float32), np.array([identity]))
         for name, identity in (("query", 0), ("right", 0), ("wrong", 1))
     ]
-    protocol = COCO(Path(), "case").whole_gallery("all-cameras", scenes, [Query(scenes[0].frame, tuple(box), 0)])
+    protocol = whole_gallery("all-cameras", scenes, [Query(scenes[0].frame, tuple(box), 0)], Path())
     embeddings = np.array([[0.6, 0], [0, 0.9], [0.7, 0]], np.float32)  # the person, the companion, a look-alike
     predictions = Predictions(
         np.array(["query", "right", "wrong"]),

@@ -117,7 +117,7 @@ def test_mot_drops_ignored_rows_other_classes_and_absent_frames(tmp_path):
         Image.new("RGB", (60, 40)).save(tmp_path / name / "img1/000001.jpg")
     first, second = open_dataset(tmp_path).train_scenes()
     assert (first.boxes.tolist(), second.boxes.tolist()) == ([[0, 4, 15, 34]], [[9, 4, 29, 34]])
-    assert (first.camera, second.frame.name) == ("A", "B/img1/000001.jpg")
+    assert (first.frame.camera, second.frame.name) == ("A", "B/img1/000001.jpg")
     assert first.identities != second.identities
 
 

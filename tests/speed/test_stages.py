@@ -13,9 +13,9 @@ from benchmarks.runs.records import Record
 from benchmarks.runs.setup import resolve
 from common.clustering import SelfPacedClusterer
 from common.data.batches import load_batches
-from common.data.formats.coco import COCO
 from common.data.formats.recognition import open_dataset
 from common.data.images import read_image
+from common.data.protocols import whole_gallery
 from common.data.scenes import Frame, Query, Scene
 from common.data.views import View
 from common.evaluation.metrics import score
@@ -102,7 +102,7 @@ def test_scoring(benchmark, scale):
     predictions = Predictions(np.arange(images).astype(str), *found, vectors[2057:], vectors[:2057])
 
     def scoring():
-        return score(predictions, COCO(Path(), "made-up").whole_gallery("all-cameras", scenes, queries))
+        return score(predictions, whole_gallery("all-cameras", scenes, queries, Path()))
 
     assert benchmark.pedantic(scoring, rounds=2).metrics["recall"] == 100
 

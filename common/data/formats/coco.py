@@ -1,6 +1,7 @@
 """COCO JSON with a `person_id` on each annotation."""
 
 from collections import Counter, defaultdict
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any, TypeVar
@@ -9,6 +10,8 @@ import numpy as np
 from pydantic import BaseModel
 
 from common.data.formats.scene_list import SEED, SceneList, describe, draw_queries
+from common.data.order import in_order, scenes_in_order
+from common.data.protocols import whole_gallery
 from common.data.scenes import UNLABELLED, Frame, Protocol, Query, Scene, corners, make_scene
 from common.runtime.errors import UserError, reading, some
 from common.runtime.files import read_annotation
@@ -78,7 +81,7 @@ class COCO(SceneList):
     def train_frames(self) -> list[Frame]:
         if None in self._paths:
             return super().train_frames()
-        return [self._frame(image) for image in self._read("train", _Images).images]
+        return in_order([self._frame(image) for image in self._read("train", _Images).images])
 
     def train_scenes(self) -> list[Scene]:
         return super().train_scenes() if None in self._paths else self._scenes("train", self._read("train", _File))
@@ -89,7 +92,7 @@ class COCO(SceneList):
         file = self._read("test", _File)
         scenes = self._scenes("test", file)
         queries = draw_queries(scenes) if file.queries is None else self._listed_queries(file, file.queries)
-        return self.whole_gallery(name, scenes, queries)
+        return whole_gallery(name, scenes_in_order(scenes), queries, self.root)
 
     def drawn(self) -> dict[str, Any] | None:
         if None in self._paths:
@@ -113,7 +116,7 @@ class COCO(SceneList):
         return file
 
     def _frame(self, image: _Image) -> Frame:
-        return self.frame(image.file_name)
+        return replace(self.frame(image.file_name), camera=None if image.camera is None else str(image.camera))
 
     def _scenes(self, split: str | None, file: _File) -> list[Scene]:
         path = self._path(split)

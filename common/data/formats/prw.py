@@ -6,6 +6,8 @@ import numpy as np
 
 from common.data.dataset import Dataset
 from common.data.formats.matlab import matlab_variable
+from common.data.order import with_prw_time
+from common.data.protocols import whole_gallery
 from common.data.scenes import Frame, Protocol, Query, Scene, corners, make_scene
 from common.runtime.errors import UserError, reading
 from common.runtime.files import read_annotation
@@ -23,10 +25,11 @@ class PRW(Dataset):
 
     def read_protocol(self, name: str) -> Protocol:
         queries = self._queries()
-        return self.whole_gallery(name, [self._scene(frame) for frame in self._frames("test")], queries)
+        return whole_gallery(name, [self._scene(frame) for frame in self._frames("test")], queries, self.root)
 
     def _frame(self, stem: str) -> Frame:
-        return Frame(f"{stem}.jpg", self.root / f"frames/{stem}.jpg")
+        camera = re.search(r"c(\d)", stem)
+        return with_prw_time(Frame(f"{stem}.jpg", self.root / f"frames/{stem}.jpg", camera[1] if camera else None))
 
     def _frames(self, split: str) -> list[Frame]:
         with matlab_variable(self.root / f"frame_{split}.mat", f"img_index_{split}") as stems:
@@ -34,11 +37,10 @@ class PRW(Dataset):
 
     def _scene(self, frame: Frame) -> Scene:
         path = self.root / f"annotations/{frame.name}.mat"
-        camera = re.search(r"c(\d)", frame.name)
         with matlab_variable(path, "box_new", "anno_file", "anno_previous") as table:
             table = table.reshape(len(table), 5)
             boxes = np.trunc(corners(np.maximum(table[:, 1:], 0)))
-            return make_scene(frame, boxes, table[:, 0].astype(np.int64), path, camera[1] if camera else None)
+            return make_scene(frame, boxes, table[:, 0].astype(np.int64), path)
 
     def _queries(self) -> list[Query]:
         path = self.root / "query_info.txt"

@@ -1,5 +1,6 @@
 """Recognising a dataset from its folder's layout."""
 
+from collections.abc import Iterable
 from pathlib import Path
 
 from common.data import builtin
@@ -10,14 +11,29 @@ from common.data.formats.cuhk_sysu import CUHKSYSU
 from common.data.formats.folder import ImageFolder
 from common.data.formats.mot import MOT
 from common.data.formats.prw import PRW
-from common.data.listing import entries
+from common.data.listing import VIDEO_SUFFIXES, entries
+from common.data.naming import name_apart
 from common.runtime.errors import UserError, reading, some
 
 # The first group with a match decides, so that a stray file does not hide a benchmark's layout.
 READERS: tuple[tuple[type[Dataset], ...], ...] = ((CUHKSYSU, PRW, MOT), (COCO, CSV))
 
 
-def open_dataset(location: str | Path) -> Dataset:
+def open_datasets(locations: Iterable[str | Path | Dataset]) -> list[Dataset]:
+    """Open datasets that are used together, under names that tell them apart."""
+    return name_apart([open_dataset(location) for location in locations])
+
+
+def open_dataset(location: str | Path | Dataset) -> Dataset:
+    if isinstance(location, Dataset):
+        return location
+    dataset = _open(location)
+    if location not in builtin.PAIR:
+        dataset.location = Path(location).expanduser().resolve()
+    return dataset
+
+
+def _open(location: str | Path) -> Dataset:
     """A built-in dataset by name, a .json or .csv file, or a folder, also one level down as archives unpack."""
     if location in builtin.PAIR:
         return COCO(builtin.folder(str(location)), str(location))
@@ -25,6 +41,8 @@ def open_dataset(location: str | Path) -> Dataset:
     for kind in (COCO, CSV):
         if path.suffix.lower() == kind.suffix and path.is_file():
             return kind(path.parent, path.parent.name, path)
+    if path.suffix.lower() in VIDEO_SUFFIXES and path.is_file():
+        return ImageFolder(path.parent, path.stem, path)
     if not path.is_dir():
         raise UserError(f"{location}: {'not a folder, .json or .csv' if path.exists() else 'no such folder'}")
     with reading(path, "dataset folder"):

@@ -12,6 +12,8 @@ import numpy as np
 
 from common.data.dataset import Dataset
 from common.data.listing import files, natural
+from common.data.order import scenes_in_order
+from common.data.protocols import whole_gallery
 from common.data.scenes import UNLABELLED, Frame, Protocol, Query, Scene
 from common.runtime.errors import UserError, some
 
@@ -52,7 +54,8 @@ class SceneList(Dataset):
     @cached_property
     def _splits(self) -> tuple[list[Scene], list[Scene]]:
         given = self._given
-        return draw_split(given[None]) if None in given else (given.get("train", []), given.get("test", []))
+        train, test = draw_split(given[None]) if None in given else (given.get("train", []), given.get("test", []))
+        return scenes_in_order(train), scenes_in_order(test)
 
     @property
     def scorable(self) -> bool:
@@ -65,7 +68,7 @@ class SceneList(Dataset):
         return self._splits[0]
 
     def read_protocol(self, name: str) -> Protocol:
-        return self.whole_gallery(name, self._splits[1], draw_queries(self._splits[1]))
+        return whole_gallery(name, self._splits[1], draw_queries(self._splits[1]), self.root)
 
     def drawn(self) -> dict[str, Any] | None:
         train, test = self._splits
@@ -83,7 +86,7 @@ def draw_split(scenes: list[Scene]) -> tuple[list[Scene], list[Scene]]:
     """
     by_camera = defaultdict(list)
     for scene in scenes:
-        by_camera[scene.camera].append(scene)
+        by_camera[scene.frame.camera].append(scene)
     train, test = [], []
     for own in by_camera.values():
         cut = round(TRAIN_SHARE * len(own))
