@@ -7,8 +7,8 @@ import numpy as np
 from benchmarks.rendering import pictures
 from common.data.images import read_image
 from common.data.scenes import Protocol
-from common.evaluation.metrics import Search
 from common.evaluation.predictions import Predictions
+from common.evaluation.search import Search
 from common.runtime.errors import UserError
 
 QUERIES, MATCHES = 4, 4
@@ -28,8 +28,10 @@ def draw_matches(models: list[Predictions], protocol: Protocol, cbgm: bool, fail
             boxes = [pictures.Box(query.box, pictures.QUERY)]
             row = [pictures.tile(read_image(query.frame.path), boxes, f"query {index}\n{name}", close_up=True)]
             for rank, (found, similarity, right) in enumerate(search.best(index, MATCHES), 1):
-                frame = protocol.scenes[search.found.images[found]].frame
-                boxes = [pictures.Box(search.found.boxes[found].tolist(), pictures.RIGHT if right else pictures.WRONG)]
+                frame = protocol.scenes[search.detections.images[found]].frame
+                boxes = [
+                    pictures.Box(search.detections.boxes[found].tolist(), pictures.RIGHT if right else pictures.WRONG)
+                ]
                 caption = f"{rank}. {'right' if right else 'wrong'}, {similarity:.2f}\n{frame.name}"
                 row.append(pictures.tile(read_image(frame.path), boxes, caption, close_up=True))
             rows.append(row)

@@ -18,7 +18,6 @@ from benchmarks.runs.records import Cost, Evaluation, Metrics, Record
 from benchmarks.runs.scoring import by_identity, write_query_table
 from common.adaptation.diagnostics import Diagnostics
 from common.data.scenes import Scene
-from common.evaluation.gallery_sizes import map_by_gallery_size
 from common.evaluation.metrics import score
 from common.evaluation.predictions import Predictions
 from common.inference.complexity import DETECTIONS, inference_gmacs, inference_parameters, parameters
@@ -138,7 +137,7 @@ def _score(
     if job.protocol is None or predictions is None:
         return None, None
     predictions.save(folder / "predictions.npz")
-    scores = score(predictions, job.protocol, job.scoring.cbgm)
+    scores = score(predictions, job.protocol, job.scoring.cbgm, gallery_sizes=True)
     write_query_table(folder / "queries.csv", job.protocol, scores)
     identity_queries, identity_ap = by_identity(job.protocol, scores)
     return Metrics(**scores.metrics), Evaluation(
@@ -151,7 +150,7 @@ def _score(
         bn_branch=method.detector.tested_with,
         identity_queries=identity_queries,
         identity_ap=identity_ap,
-        gallery_map=map_by_gallery_size(predictions, job.protocol, job.scoring.cbgm),
+        gallery_map=scores.gallery_map,
     )
 
 

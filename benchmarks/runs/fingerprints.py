@@ -10,6 +10,7 @@ from common.data.scenes import Frame, Protocol, Scene
 
 
 def fingerprint(parts: Iterable[bytes]) -> str:
+    """Hash the parts. Records store the result, so the parts of unchanged data must never change."""
     digest = hashlib.sha256()
     for part in parts:
         digest.update(len(part).to_bytes(8) + part)
@@ -32,3 +33,10 @@ def protocol_parts(protocol: Protocol) -> Iterator[bytes]:
         yield repr(query.box).encode() + np.packbits(protocol.gallery(index)).tobytes()
     for array in (protocol.match_query, protocol.match_image, protocol.match_box, protocol.true_matches):
         yield array.tobytes()
+
+
+def ignored_fingerprint(protocol: Protocol) -> str | None:
+    """Hash the people and crowds that scoring ignores, if there are any. They change scores, but no weight."""
+    if not any(len(scene.ignored) or len(scene.crowds) for scene in protocol.scenes):
+        return None
+    return fingerprint(boxes.tobytes() for scene in protocol.scenes for boxes in (scene.ignored, scene.crowds))

@@ -66,7 +66,7 @@ class Dataset(ABC):
 
     @abstractmethod
     def read_protocol(self, name: str) -> Protocol:
-        """Return the test images, queries and galleries of one of `protocols`. `whole_gallery` builds the usual ones."""
+        """Return the test images, queries and galleries of one of `protocols`. `whole_gallery` builds most."""
 
     def protocol(self, name: str | None = None) -> Protocol:
         """Return the named protocol or the default one, and refuse one that could score nothing."""

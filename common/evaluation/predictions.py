@@ -10,6 +10,7 @@ import numpy as np
 from common.data.scenes import Query
 from common.runtime.errors import UserError, reading
 from common.runtime.files import atomic_write, check_format_version
+from common.runtime.progress import log
 
 FORMAT_VERSION = 1
 MAX_BYTES = 2**33
@@ -31,6 +32,8 @@ KINDS = {"US": ("text", str), "iu": ("integers", np.int64), "f": ("floats", np.f
 
 @dataclass(frozen=True)
 class Predictions:
+    """A model's detections in the test images, and its embeddings of the queries. `LAYOUT` has the shapes."""
+
     image_names: np.ndarray
     image_index: np.ndarray  # each detection's image
     boxes: np.ndarray
@@ -113,7 +116,8 @@ def _all_equal(values: np.ndarray) -> bool:
     return not len(values) or bool(values.max() <= (1 + LENGTH_TOLERANCE) * values.min())
 
 
-def _checked(arrays: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
+def _checked(arrays: dict[str, np.ndarray]) -> dict[str, Any]:
+    """Convert the arrays to the types that scoring uses, and refuse any that departs from `LAYOUT`."""
     lengths: dict[str | int, int] = {4: 4}
     checked: dict[str, Any] = {}
     for key, array in arrays.items():

@@ -9,10 +9,9 @@ from common.data.scenes import Protocol
 from common.evaluation.context import Context
 from common.evaluation.detections import best_of_each, line_up, search_iou
 from common.evaluation.gallery_sizes import drawn_galleries
-from common.evaluation.predictions import Predictions
+from common.evaluation.predictions import SEARCH_MIN_SCORE, Predictions
 from common.runtime.errors import UserError
 
-SEARCH_MIN_SCORE = 0.5
 SIMILARITIES_AT_ONCE = 2**22
 
 

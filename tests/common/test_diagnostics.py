@@ -14,7 +14,7 @@ from common.adaptation.diagnostics import Diagnostics, pairwise_scores
 from common.data.builtin.render import render_dataset
 from common.data.formats.recognition import open_dataset
 from common.data.scenes import Frame, Scene
-from common.evaluation.gallery_sizes import drawn_gallery
+from common.evaluation.gallery_sizes import drawn_galleries
 from common.runtime.errors import UserError
 from common.runtime.streams import Streams
 from common.training.method import PseudoAnnotations
@@ -76,6 +76,10 @@ def test_validation_identities_are_in_no_image_that_trains(method, pair, crowd):
 def test_too_few_images_for_validation_are_refused(pair):
     with pytest.raises(UserError, match="night: no identity can be held out"):
         open_dataset(pair[1]).protocol("validation")
+
+
+def drawn_gallery(protocol, size, query):
+    return drawn_galleries(protocol, [size], query) == 0
 
 
 def test_drawn_galleries_keep_the_matches_and_grow(crowd):

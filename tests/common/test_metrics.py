@@ -12,7 +12,6 @@ from benchmarks.runs.scoring import Scoring
 from common.data.formats.recognition import open_dataset
 from common.data.protocols import whole_gallery
 from common.data.scenes import Frame, Query, Scene
-from common.evaluation.gallery_sizes import map_by_gallery_size
 from common.evaluation.metrics import score
 from common.evaluation.predictions import Predictions
 from common.runtime.errors import UserError
@@ -154,7 +153,7 @@ def test_scores_equal_the_reference_evaluators(real_data, real_annotations, case
 def test_the_gallery_size_curve_passes_through_the_reference_evaluators_score(real_data, real_annotations):
     expected = json.loads((real_data / "scoring/expected.json").read_text())["cuhk/gallery-100"]["mAP"]
     protocol = open_dataset(real_annotations / "cuhk").protocol("gallery-100")
-    curve = map_by_gallery_size(Predictions.load(real_data / "scoring/cuhk.npz"), protocol, cbgm=False)
+    curve = score(Predictions.load(real_data / "scoring/cuhk.npz"), protocol, gallery_sizes=True).gallery_map
     assert curve[12] > curve[50] > curve[100] == pytest.approx(expected, abs=0.01)
     assert curve[100] > curve[500] > curve[4000]
 
