@@ -16,8 +16,8 @@ from common.data.scenes import Frame, Protocol, Scene
 from common.data.views import View, resized
 from common.evaluation.predictions import Predictions
 from common.inference.predictor import People, Predictor
+from common.inference.protocols import FrameResult, annotated_boxes, certain_people, collect_predictions, query_boxes
 from common.network.detector import Detector
-from common.network.heads import EMBEDDING_SIZE
 from common.network.norm import BatchNorm, Domain
 from common.runtime import distributed
 from common.runtime.device import Runtime
@@ -31,21 +31,23 @@ FRAMES_FOR_STATISTICS = 512
 
 @dataclass(frozen=True)
 class Inference:
+    """The passes of a detector, with the weights that it has at each call, over a list of images."""
+
     detector: Detector
     runtime: Runtime
 
     def detect(self, frames: list[Frame], min_score: float, label: str = "detecting") -> list[People]:
-        """Each image's people scoring over `min_score`, best first; failing that, its best detection."""
+        """Return each image's people who score over `min_score`, best first, or else its one best detection."""
         predictor = Predictor(self.detector, self.runtime.dtype)
 
         def work(batch: Batch, _indices: list[int]) -> list[People]:
-            found = predictor.candidates(batch, predictor.features(batch), min_score, keep_best=True)
-            return [people.suppressed() for people in found]
+            candidates = predictor.candidates(batch, predictor.features(batch), min_score, keep_best=True)
+            return [people.suppressed() for people in candidates]
 
         return self._each(frames, work, label)
 
     def embed(self, scenes: list[Scene], domain: Domain, label: str = "embedding") -> list[np.ndarray]:
-        """Unit vectors for each scene's boxes."""
+        """Return an (N, E) array of unit vectors for each scene's N boxes, made with the BN branch of `domain`."""
         predictor = Predictor(self.detector, self.runtime.dtype, domain)
 
         def work(batch: Batch, indices: list[int]) -> list[np.ndarray]:
@@ -55,8 +57,8 @@ class Inference:
 
     def estimate_statistics(self, frames: list[Frame], streams: Streams) -> None:
         """Set the backbone's running BN statistics to their mean over batches drawn from these frames."""
-        own = distributed.running_statistics(self.detector.backbone)
-        if not own:
+        statistics = distributed.running_statistics(self.detector.backbone)
+        if not statistics:
             return
         backbone = copy.deepcopy(self.detector.backbone).train()
         for norm in backbone.modules():
@@ -70,54 +72,34 @@ class Inference:
 
         drawn = streams.child("statistics").numpy().permutation(len(frames))[:FRAMES_FOR_STATISTICS]
         means = torch.stack(self._each([frames[index] for index in drawn], work, "estimating BN statistics")).mean(0)
-        for statistic, mean in zip(own, means.split([len(statistic) for statistic in own]), strict=True):
+        sizes = [len(statistic) for statistic in statistics]
+        for statistic, mean in zip(statistics, means.split(sizes), strict=True):
             statistic.copy_(mean)
 
     def predict(self, protocol: Protocol, true_boxes: bool = False) -> Predictions:
-        """Gallery, queries and their context, in one pass over each image."""
+        """Embed the gallery, the queries and their bystanders, in one pass over each image."""
         predictor = Predictor(self.detector, self.runtime.dtype)
-        scenes, frames = protocol.scenes, protocol.frames
-        asked: dict[Frame, list[int]] = {frame: [] for frame in frames}
-        for index, query in enumerate(protocol.queries):
-            asked[query.frame].append(index)
-        boxes = np.array([query.box for query in protocol.queries], np.float32)
+        queries, annotated = query_boxes(protocol), annotated_boxes(protocol)
 
-        def work(batch: Batch, indices: list[int]) -> list[tuple[People, People, np.ndarray]]:
+        def work(batch: Batch, indices: list[int]) -> list[FrameResult]:
             features = predictor.features(batch)
             candidates = predictor.candidates(batch, features)
-            queries = predictor.embed(batch, features, [boxes[asked[frames[i]]] for i in indices])
+            query_embeddings = predictor.embed(batch, features, [queries[index] for index in indices])
             if true_boxes:
-                given = [scenes[i].boxes if i < len(scenes) else boxes[:0] for i in indices]
-                vectors = predictor.embed(batch, features, given)
-                gallery = [People(b, np.ones(len(b), np.float32), v) for b, v in zip(given, vectors, strict=True)]
+                boxes = [annotated[index] for index in indices]
+                gallery = list(map(certain_people, boxes, predictor.embed(batch, features, boxes)))
             else:
                 gallery = [people.suppressed() for people in candidates]
-            return list(zip(gallery, candidates, queries, strict=True))
+            return list(map(FrameResult, gallery, candidates, query_embeddings))
 
-        results = self._each(frames, work, "evaluating")
-        query_embeddings = np.zeros((len(boxes), EMBEDDING_SIZE), np.float32)
-        context = {}
-        for frame, (_, candidates, embeddings) in zip(frames, results, strict=True):
-            query_embeddings[asked[frame]] = embeddings
-            for index in asked[frame]:
-                context[index] = candidates.suppressed(boxes[index]).embeddings[: protocol.context_sizes[1] - 1]
-        neighbours = [context[index] for index in range(len(boxes))]
-        gallery = [people for people, _, _ in results[: len(scenes)]]
-        return Predictions(
-            image_names=np.array([scene.frame.name for scene in scenes]),
-            image_index=np.repeat(np.arange(len(scenes)), [len(people.scores) for people in gallery]),
-            boxes=np.concatenate([people.boxes for people in gallery]),
-            scores=np.concatenate([people.scores for people in gallery]),
-            embeddings=np.concatenate([people.embeddings * people.scores[:, None] for people in gallery]),
-            query_embeddings=query_embeddings,
-            context_index=np.repeat(np.arange(len(boxes)), [len(rows) for rows in neighbours]),
-            context_embeddings=np.concatenate(neighbours),
-            true_boxes=true_boxes,
-        )
+        return collect_predictions(protocol, self._each(protocol.frames, work, "evaluating"), true_boxes)
 
     def _each(self, frames: list[Frame], work: Callable[[Batch, list[int]], list[T]], label: str) -> list[T]:
-        """`work`'s result for each frame. Only images of one padded size share a batch, since padding
-        reaches the features, and the batches are the same however many ranks share them."""
+        """Return the result of `work` for each frame. `work` gets a batch and its images' positions in `frames`.
+
+        Only images of one padded size share a batch, since padding reaches the features. The batches are the
+        same however many ranks share them.
+        """
         config, runtime = self.detector.config, self.runtime
         by_size = defaultdict(list)
         for index, frame in enumerate(frames):

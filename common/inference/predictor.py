@@ -1,11 +1,11 @@
-"""A detector frozen for inference."""
+"""A detector frozen for inference: from a batch of images to the people in them."""
 
 import copy
 from dataclasses import dataclass
 
 import numpy as np
 import torch
-from torch import nn
+from torch import Tensor, nn
 from torchvision.ops import nms
 
 from common.data.batches import Batch, to_device
@@ -22,25 +22,28 @@ MIN_SIDE = 0.01
 
 @dataclass(frozen=True)
 class People:
-    """People of one image, in its original pixels."""
+    """The people of one image, with boxes in its original pixels."""
 
     boxes: np.ndarray  # (N, 4)
     scores: np.ndarray  # (N,)
-    embeddings: np.ndarray  # (N, 256) unit vectors
+    embeddings: np.ndarray  # (N, E) unit vectors
 
     def __getitem__(self, index: np.ndarray | slice) -> "People":
         return People(self.boxes[index], self.scores[index], self.embeddings[index])
 
-    def suppressed(self, certain: np.ndarray | None = None) -> "People":
-        """What the last NMS leaves, best first. A `certain` box enters it ahead of all, but is not returned."""
-        known = np.zeros((0, 4), np.float32) if certain is None else np.array([certain], np.float32)
-        boxes = torch.from_numpy(np.concatenate([known, self.boxes]))
-        scores = torch.from_numpy(np.concatenate([np.full(len(known), 2, np.float32), self.scores]))
-        return self[nms(boxes, scores, STAGE2_NMS).numpy()[len(known) :] - len(known)]
+    def suppressed(self, query_box: np.ndarray | None = None) -> "People":
+        """Return what the last NMS leaves, best first.
+
+        A `query_box` enters the NMS ahead of all detections and is not returned, which leaves the query's bystanders.
+        """
+        given = np.zeros((0, 4), np.float32) if query_box is None else np.array([query_box], np.float32)
+        boxes = torch.from_numpy(np.concatenate([given, self.boxes]))
+        scores = torch.from_numpy(np.concatenate([np.full(len(given), 2, np.float32), self.scores]))
+        return self[nms(boxes, scores, STAGE2_NMS).numpy()[len(given) :] - len(given)]
 
 
 class Predictor:
-    """Works on its own copy of the weights, with BN folded into the convolutions."""
+    """Runs its own copy of a detector's weights, with BN folded into the convolutions."""
 
     def __init__(self, detector: Detector, dtype: torch.dtype, domain: Domain | None = None) -> None:
         self.domain = domain or detector.tested_with
@@ -72,41 +75,84 @@ class Predictor:
         keep_best: bool = False,
         limit: int = MAX_DETECTIONS,
     ) -> list[People]:
-        """Each image's detections before the last NMS. With `keep_best`, its best counts at any score."""
-        detector = self.detector
+        """Return each image's detections before the last NMS. The options are those of `run_heads`."""
         with self._autocast():
-            proposals = detector.rpn.propose(features)
+            proposals = self.detector.rpn.propose(features)
             images, index = proposals.valid.nonzero().unbind(1)
             rois = RoIs(proposals.boxes[images, index], images)
-            logits, deltas = detector.scorer(detector.stage1.from_map(features, rois))
-            boxes, scores = detector.refine(features, rois, deltas), logits.softmax(1)[:, 1]
-
-            # A few hundred boxes are sifted faster on the host than with a wait per image.
-            boxes, scores, images = boxes.cpu(), scores.cpu(), images.cpu()
-            usable = at_least(boxes, MIN_SIDE)
-            chosen = []
-            for image in range(len(batch.sizes)):
-                own = (usable & (images == image)).nonzero()[:, 0]
-                own = own[nms(boxes[own], scores[own], STAGE1_NMS)[:limit]]
-                chosen.append(own[: max(int((scores[own] > min_score).sum()), keep_best)])
-            kept = torch.cat(chosen)
-
-            rois = RoIs(boxes[kept].to(self.device), images[kept].to(self.device))
-            _, vectors, embeddings, _ = detector.second_stage(features, rois, self.domain)
-            boxes = detector.refine(features, rois, detector.refiner(vectors)[:, 4:]).cpu()
-        owners, sound = images[kept].numpy(), at_least(boxes, MIN_SIDE).numpy()
-        found = People(boxes.numpy() / batch.scales[owners], scores[kept].numpy(), embeddings.cpu().numpy())
-        return [found[sound & (owners == image)] for image in range(len(batch.sizes))]
+            detections = self.run_heads(features, rois, min_score, keep_best, limit)
+        owners, boxes, scores, embeddings = (part.numpy() for part in detections)
+        people = People(boxes / batch.scales[owners], scores, embeddings)
+        return [people[owners == image] for image in range(len(batch.sizes))]
 
     @torch.no_grad()
     def embed(self, batch: Batch, features: FeatureMap, boxes: list[np.ndarray]) -> list[np.ndarray]:
-        """Unit vectors for given boxes: one (N, 4) array an image, in its original pixels."""
-        counts = [len(own) for own in boxes]
+        """Return unit vectors for given boxes, which are one (N, 4) array for each image, in its original pixels."""
+        counts = [len(image_boxes) for image_boxes in boxes]
         owners = np.repeat(np.arange(len(boxes)), counts)
         rois = RoIs(
             to_device(np.concatenate(boxes) * batch.scales[owners], self.device),
             to_device(owners, self.device, torch.int64),
         )
         with self._autocast():
-            embeddings = self.detector.second_stage(features, rois, self.domain)[2]
+            _, embeddings = self.second_stage(features, rois)
         return np.split(embeddings.cpu().numpy(), np.cumsum(counts)[:-1])
+
+    def run_heads(
+        self,
+        features: FeatureMap,
+        proposals: RoIs,
+        min_score: float = MIN_SCORE,
+        keep_best: bool = False,
+        limit: int = MAX_DETECTIONS,
+    ) -> tuple[Tensor, Tensor, Tensor, Tensor]:
+        """Score the proposals in stage 1, then refine and embed the confident ones in stage 2.
+
+        The ONNX export traces this method too, so it must use nothing but tensor operations.
+
+        Args:
+            features: The batch's feature map.
+            proposals: The RPN's boxes, in the resized images' pixels.
+            min_score: A detection is kept if it scores more than this.
+            keep_best: Whether each image's best detection is kept at any score.
+            limit: The most detections that an image may have.
+
+        Returns:
+            Each detection's image (D,), box (D, 4), score (D,) and unit embedding (D, E), on the CPU.
+        """
+        detector = self.detector
+        logits, deltas = self.first_stage(features, proposals)
+        boxes, scores = detector.refine(features, proposals, deltas), logits.softmax(1)[:, 1]
+
+        # A few hundred boxes are sifted faster on the host than with a wait for the device in each image.
+        boxes, scores, images = boxes.cpu(), scores.cpu(), proposals.images.cpu()
+        usable = at_least(boxes, MIN_SIDE)
+        kept_by_image = []
+        for image in range(len(features.limits)):
+            rows = suppress(boxes, scores, usable & (images == image), STAGE1_NMS, limit)
+            confident = scores[rows] > min_score
+            if keep_best:
+                confident[:1] = True
+            kept_by_image.append(rows[confident])
+        kept = torch.cat(kept_by_image)
+
+        rois = RoIs(boxes[kept].to(self.device), images[kept].to(self.device))
+        deltas, embeddings = self.second_stage(features, rois)
+        boxes = detector.refine(features, rois, deltas).cpu()
+        rows = at_least(boxes, MIN_SIDE).nonzero()[:, 0]
+        return images[kept][rows], boxes[rows], scores[kept][rows], embeddings.cpu()[rows]
+
+    def first_stage(self, features: FeatureMap, rois: RoIs) -> tuple[Tensor, Tensor]:
+        """Return stage 1's (R, 2) class logits and (R, 4) box deltas."""
+        return self.detector.scorer(self.detector.stage1.from_map(features, rois))
+
+    def second_stage(self, features: FeatureMap, rois: RoIs) -> tuple[Tensor, Tensor]:
+        """Return stage 2's (R, 4) box deltas and (R, E) unit embeddings."""
+        _, vectors, embeddings, _ = self.detector.second_stage(features, rois, self.domain)
+        return self.detector.refiner(vectors)[:, 4:], embeddings
+
+
+def suppress(boxes: Tensor, scores: Tensor, usable: Tensor, iou: float, limit: int) -> Tensor:
+    """Return the rows of at most `limit` usable boxes that survive NMS, best first. No score may be negative."""
+    rows = usable.nonzero()[:, 0]
+    return rows[nms(boxes[rows], scores[rows], iou)[:limit]]
