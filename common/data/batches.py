@@ -15,6 +15,7 @@ from common.data.cropping import Picture, flip_boxes
 from common.data.scenes import Scene
 from common.data.views import ImageSizing, View, augment, read_picture, resized
 from common.runtime.errors import UserError
+from common.runtime.stopping import STOP_SIGNALS
 
 MEAN = (0.485, 0.456, 0.406)
 DEVIATION = (0.229, 0.224, 0.225)
@@ -125,7 +126,8 @@ class _Decoder(Dataset):
 
 def _outlive_stop_request(_worker: int) -> None:
     """Ctrl-C and schedulers signal workers too, and a dead worker would break the step being finished."""
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    for number in STOP_SIGNALS:
+        signal.signal(number, signal.SIG_IGN)
     if hasattr(signal, "alarm"):
         signal.signal(signal.SIGTERM, lambda *_: signal.alarm(30))
 

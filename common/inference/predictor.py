@@ -11,7 +11,8 @@ from torchvision.ops import nms
 from common.data.batches import Batch, to_device
 from common.network.boxes import RoIs, at_least
 from common.network.detector import Detector
-from common.network.norm import Domain, fold_norms, select_domain
+from common.network.folding import fold_norms
+from common.network.norm import Domain, select_domain
 from common.network.pooling import FeatureMap
 
 MIN_SCORE = 0.5

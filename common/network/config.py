@@ -1,7 +1,6 @@
 """The network's settings. The defaults are those of the released DAPS code."""
 
 from dataclasses import dataclass
-from typing import Literal
 
 from pydantic import PositiveFloat, PositiveInt
 
@@ -10,7 +9,9 @@ from common.settings import setting
 
 @dataclass(frozen=True)
 class NetworkConfig:
-    backbone: Literal["resnet18", "resnet34", "resnet50", "convnext"] = setting("resnet50", "convnext is ConvNeXt-T")
+    backbone: str = setting(
+        "resnet50", "the backbone: resnet18, resnet34, resnet50, convnext, swin, or any timm model with four stages"
+    )
     weights: str = setting("imagenet", "initial backbone weights: 'imagenet', 'none' or a local file")
     frozen_stages: int = setting(0, "stages after the stem whose weights are not trained", ge=0, le=3)
     quick_start: bool = setting(False, "start the heads so that they learn within a few hundred steps")

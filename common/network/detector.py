@@ -58,7 +58,7 @@ class Detector(nn.Module):
         self.transform: nn.Module | None = None
         with streams.child("heads").initialising():
             self.rpn = RPN(self.channels[0], config)
-            self.stage1 = RoIBlocks(last_stage, config.roi_size)
+            self.stage1 = RoIBlocks(last_stage, config.roi_size, deep)
             self.scorer = ProposalScorer(deep, config.quick_start)
             self.stage2 = copy.deepcopy(self.stage1)
             self.refiner = Projection(deep, 8)

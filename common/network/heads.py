@@ -3,10 +3,9 @@
 from typing import Any
 
 import torch
-import torch.nn.functional as F
-from timm.models.resnet import Bottleneck
 from torch import Tensor, nn
 
+from common.network.bottleneck import finish_bottleneck, is_plain_bottleneck
 from common.network.boxes import RoIs
 from common.network.norm import BatchNorm, Domain, select_domain
 from common.network.numerics import float32
@@ -20,11 +19,12 @@ EMBEDDING_SIZE = 256
 class RoIBlocks(nn.Module):
     """The classifier's last stage on pooled RoIs, then a global maximum: (R, C) vectors."""
 
-    def __init__(self, blocks: nn.Sequential, size: tuple[int, int]) -> None:
+    def __init__(self, blocks: nn.Sequential, size: tuple[int, int], channels: int) -> None:
         super().__init__()
         suit_tiny_maps(blocks)
         self.blocks = blocks
         self.size = size
+        self.channels = channels
         self.recompute = False
 
     def forward(self, pooled: Tensor, domain: Domain = "source") -> Tensor:
@@ -38,9 +38,11 @@ class RoIBlocks(nn.Module):
         A bottleneck reads them through a 1x1 convolution, which can run once on the whole map
         before pooling, and through a strided shortcut, which needs only the even bins.
         """
-        first = self.blocks[0]
+        if not len(rois.boxes):  # Attention layers cannot reshape an empty batch.
+            return features.values.new_zeros(0, self.channels)
+        first: Any = self.blocks[0]
         cells = len(rois.boxes) * self.size[0] * self.size[1]
-        if isinstance(first, Bottleneck) and features.worth_projecting(first.conv1, cells):
+        if is_plain_bottleneck(first) and features.worth_projecting(first.conv1, cells):
             narrowed = roi_align(features, rois, self.size, projection=first.conv1)
             even = roi_align(features, rois, self.size, step=2) if pooled is None else pooled[:, :, ::2, ::2]
             return self._run(domain, even.contiguous(memory_format=torch.channels_last), narrowed)
@@ -52,17 +54,10 @@ class RoIBlocks(nn.Module):
     def _blocks(self, domain: Domain, x: Tensor, narrowed: Tensor | None = None) -> Tensor:
         select_domain(self, domain)
         first, *rest = self.blocks
-        x = first(x) if narrowed is None else _finish_bottleneck(first, x, narrowed)
+        x = first(x) if narrowed is None else finish_bottleneck(first, x, narrowed)
         for block in rest:
             x = block(x)
         return global_max(x)
-
-
-def _finish_bottleneck(block: Any, even: Tensor, narrowed: Tensor) -> Tensor:
-    shortcut, shortcut_norm = block.downsample
-    x = block.bn2(block.conv2(block.bn1(narrowed).relu_())).relu_()
-    x = block.bn3(block.conv3(x))
-    return x.add_(shortcut_norm(F.conv2d(even, shortcut.weight, shortcut.bias))).relu_()
 
 
 class Projection(nn.Module):

@@ -1,4 +1,4 @@
-"""Batch normalisation: safe on one sample, with a branch per domain, and foldable for inference."""
+"""Batch normalisation: safe on a single sample, and with a branch for each domain."""
 
 import copy
 from collections.abc import Iterator
@@ -6,8 +6,8 @@ from contextlib import contextmanager
 from typing import Literal
 
 import torch.nn.functional as F
+from timm.layers import BatchNormAct2d
 from torch import Tensor, nn
-from torch.nn.utils.fusion import fuse_conv_bn_eval
 
 Domain = Literal["source", "target"]
 
@@ -44,7 +44,20 @@ class DomainNorm(nn.Module):
         return self.branch(x)
 
 
+def adopt_batch_norms(model: nn.Module) -> None:
+    """Turn a timm model's BN layers into `BatchNorm`, which the rest of the package looks for."""
+    for parent in list(model.modules()):
+        for name, child in parent.named_children():
+            if type(child) is BatchNormAct2d:
+                setattr(parent, name, nn.Sequential(child, child.drop, child.act))
+                del child.drop, child.act
+                child.__class__ = BatchNorm  # type: ignore[assignment]
+            elif type(child) in (nn.BatchNorm1d, nn.BatchNorm2d):
+                child.__class__ = BatchNorm
+
+
 def split_by_domain(module: nn.Module) -> None:
+    """Give every BN layer in the module a branch for each domain."""
     for parent in list(module.modules()):
         for name, child in parent.named_children():
             if isinstance(child, BatchNorm):
@@ -52,6 +65,7 @@ def split_by_domain(module: nn.Module) -> None:
 
 
 def select_domain(module: nn.Module, domain: Domain) -> None:
+    """Make the module's next passes use this domain's BN branches."""
     for norm in module.modules():
         if isinstance(norm, DomainNorm):
             norm.domain = domain
@@ -68,15 +82,3 @@ def statistics_kept(module: nn.Module) -> Iterator[None]:
     finally:
         for norm, momentum in momenta.items():
             norm.momentum = momentum
-
-
-def fold_norms(module: nn.Module) -> None:
-    """In a ResNet part in eval mode, merge each BN's selected branch into the convolution before it."""
-    for parent in list(module.modules()):
-        children = dict(parent.named_children())
-        for conv_name, norm_name in (("conv1", "bn1"), ("conv2", "bn2"), ("conv3", "bn3"), ("0", "1")):
-            conv, norm = children.get(conv_name), children.get(norm_name)
-            norm = norm.branch if isinstance(norm, DomainNorm) else norm
-            if isinstance(conv, nn.Conv2d) and isinstance(norm, BatchNorm):
-                setattr(parent, conv_name, fuse_conv_bn_eval(conv, norm))
-                setattr(parent, norm_name, nn.Identity())

@@ -49,5 +49,7 @@ def matrices_kept(module: nn.Module) -> Iterator[None]:
 
 def suit_tiny_maps(module: nn.Module) -> None:
     for layer in module.modules():
-        if type(layer) is nn.Conv2d and (layer.kernel_size, layer.padding, layer.groups) == ((3, 3), (1, 1), 1):
+        if type(layer) is not nn.Conv2d:
+            continue
+        if (layer.kernel_size, layer.padding, layer.dilation, layer.groups) == ((3, 3), (1, 1), (1, 1), 1):
             layer.__class__ = TinyMapConv

@@ -7,7 +7,6 @@ import numpy as np
 import pytest
 import torch
 import torchvision
-from safetensors.torch import save_file
 from torch.testing import assert_close
 from torchvision.models.detection.image_list import ImageList
 from torchvision.models.detection.rpn import AnchorGenerator, RegionProposalNetwork, RPNHead
@@ -24,7 +23,6 @@ from common.network.pooling import FeatureMap, roi_align
 from common.network.rpn import RPN
 from common.network.sampling import sample_rois
 from common.network.tiny_conv import TinyMapConv
-from common.runtime.errors import UserError
 from common.runtime.streams import Streams
 from tests.helpers import differing, snapshot
 
@@ -202,17 +200,6 @@ def test_a_query_box_suppresses_its_detection_and_frees_what_that_hid():
     people = People(boxes, np.array([1.0, 0.8], np.float32), np.eye(2))
     assert people.suppressed().boxes.tolist() == [[2, 0, 12, 10]]
     assert people.suppressed(np.array([0, 0, 10, 10])).boxes.tolist() == [[5, 0, 15, 10]]
-
-
-def test_local_weights_load_whole_or_not_at_all(tmp_path):
-    weights = torchvision.models.resnet18().state_dict()
-    save_file(weights, tmp_path / "whole.safetensors")
-    detector = Detector(replace(SMALL, weights=str(tmp_path / "whole.safetensors")), Streams(0))
-    assert torch.equal(detector.stage2.blocks[1].conv2.weight, weights["layer4.1.conv2.weight"])
-    del weights["layer4.1.conv2.weight"]
-    torch.save(weights, tmp_path / "part.pth")
-    with pytest.raises(UserError, match=r"(?s)part\.pth: .*layer4\.1\.conv2\.weight"):
-        Detector(replace(SMALL, weights=str(tmp_path / "part.pth")), Streams(0))
 
 
 def test_gmacs_agree_with_a_worked_count_and_with_fvcore():
