@@ -19,13 +19,16 @@ METHODS = {
     "tact": "methods.tact:TACT",
     "oracle": "methods.baselines:Oracle",
 }
+# These train nothing and need a download, so they run only where they are named.
+UNTRAINED_METHODS = {"off-the-shelf": "methods.off_the_shelf:OffTheShelf"}
 
 
 def find_method(name: str) -> "type[Method]":
     """A method by its name, or any importable one as `package.module:Class`."""
-    module, _, attribute = METHODS.get(name, name).partition(":")
+    known = METHODS | UNTRAINED_METHODS
+    module, _, attribute = known.get(name, name).partition(":")
     if not module or not attribute:
-        raise UserError(f"unknown method '{name}'. Choose from {', '.join(METHODS)}, or give package.module:Class.")
+        raise UserError(f"unknown method '{name}'. Choose from {', '.join(known)}, or give package.module:Class.")
     try:
         method = getattr(importlib.import_module(module), attribute)
     except (ImportError, AttributeError, TypeError) as error:

@@ -15,6 +15,10 @@ settings.load_profile("seeded")
 def pytest_configure(config):
     """Tests compare bit for bit, which only a CPU allows. test_cuda.py and the timings get the GPU."""
     config.user_environment = getattr(config, "workerinput", {}).get("environment") or dict(os.environ)
+    # Tests keep out of the user's cache, apart from the downloaded weights in it.
+    user_cache = Path(os.environ.get("XDG_CACHE_HOME", Path.home() / ".cache"))
+    os.environ.setdefault("HF_HOME", str(user_cache / "huggingface"))
+    os.environ["XDG_CACHE_HOME"] = str(config.rootpath / ".pytest_cache/user-cache")
     if not any("speed" in argument for argument in config.args):
         os.environ["CUDA_VISIBLE_DEVICES"] = ""
         os.environ["OMP_NUM_THREADS"] = "1"  # the networks are tiny, and two processes share the tests

@@ -4,14 +4,13 @@ import io
 import json
 import logging
 import os
-import signal
 import sys
 from collections.abc import Callable
 from typing import Any, NoReturn
 
 from common.runtime.errors import UserError
 from common.runtime.progress import log
-from common.runtime.stopping import INTERRUPTED
+from common.runtime.stopping import INTERRUPTED, interrupt_on_stop_signals
 
 
 def print_json(content: dict[str, Any]) -> None:
@@ -19,13 +18,14 @@ def print_json(content: dict[str, Any]) -> None:
 
 
 def launch(main: Callable[[], int | None]) -> NoReturn:
+    """Run a command and exit: with 2 after a mistake, with 130 after a stop, and otherwise with its result."""
     first_rank = os.environ.get("RANK", "0") == "0"
     log.addHandler(logging.StreamHandler())
     log.setLevel(logging.INFO if first_rank else logging.ERROR)
     log.propagate = False
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # a name that the terminal cannot show is no failure
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    interrupt_on_stop_signals()
     try:
         status = main() or 0
     except UserError as error:

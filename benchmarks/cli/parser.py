@@ -1,18 +1,19 @@
-"""The commands' argument parser, which makes a flag of every setting."""
+"""The commands' argument parser, with the flags that several commands share."""
 
 import argparse
-import dataclasses
+import itertools
 import sys
-import types
 import typing
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from pathlib import Path
-from typing import Any, Literal, NoReturn
+from typing import Any, NoReturn
 
+from benchmarks.cli.setting_flags import add_setting_flags
+from benchmarks.runs.request import BOTH_OR_NEITHER, default_recipe
 from common.data import builtin
 from common.runtime.errors import UserError
 from common.runtime.precision import Precision
-from common.settings import build, field_names, flag
+from common.settings import build
 from common.training.config import SHARED_CONFIGS
 from common.training.recipes import Recipe
 from methods import find_method
@@ -25,19 +26,55 @@ class Parser(argparse.ArgumentParser):
     def error(self, message: str) -> NoReturn:
         raise UserError(f"{message}. See {self.prog} --help.")
 
+    def parse_args(self, args: Iterable[str] | None = None, namespace: Any = None) -> Any:
+        words = list(sys.argv[1:] if args is None else args)
+        arguments = super().parse_args(words, namespace)
+        self._refuse_contradictions(words)
+        return arguments
+
+    def _refuse_contradictions(self, words: Sequence[str]) -> None:
+        """Of a flag that is given twice, argparse would keep the last value alone."""
+        words = list(itertools.takewhile(lambda word: word != "--", words))
+        seen: dict[argparse.Action, list[str]] = {}
+        for position, word in enumerate(words):
+            name, *attached = word.split("=", 1)
+            action = self._option_string_actions.get(name)
+            if action is None or isinstance(action, argparse._AppendAction):
+                continue
+            several = action.nargs in ("+", "*")
+            following = [*itertools.takewhile(lambda value: not value.startswith("--"), words[position + 1 :])]
+            count = len(following) if several else action.nargs if isinstance(action.nargs, int) else 1
+            given = [name, *(attached or following[:count])]
+            if seen.setdefault(action, given) != given:
+                advice = "Give it once, followed by all its values" if several else "Give it once"
+                self.error(f"{name} is given twice, as '{' '.join(seen[action])}' and '{' '.join(given)}'. {advice}")
+
     def add_json(self) -> None:
         self.add_argument("--json", action="store_true", help="print one JSON object to stdout, and nothing else")
 
     def add_out(self) -> None:
-        self.add_argument("--out", type=Path, default=Path("runs"), metavar="DIR", help="where runs go (default: runs)")
+        self.add_argument(
+            "--out", type=Path, default=Path("runs"), metavar="DIR", help="the folder for all runs (default: runs)"
+        )
 
     def add_pair(self) -> None:
-        self.add_argument("--source", metavar="DIR", help="the labelled dataset (default: the built-in pair)")
-        self.add_argument("--target", metavar="DIR", help="the dataset to adapt to and to test on")
+        self.add_argument(
+            "--source",
+            nargs="+",
+            metavar="DIR",
+            help="the labelled dataset to learn from: a folder, or a .json or .csv file. Several are pooled. "
+            "Without --source and --target, the built-in pair is used in both directions",
+        )
+        self.add_argument(
+            "--target",
+            metavar="DIR",
+            help="the dataset to adapt to and to be scored on: a folder, a .json or .csv file, or a video",
+        )
         self.add_argument(
             "--recipe",
             choices=typing.get_args(Recipe),
-            help="paper: each paper's schedule; equal: one schedule for all; small: for a CPU "
+            help="the settings to start from. paper: the full-size network with each paper's schedule; equal: the same "
+            "with one schedule for all; medium: for real footage on a CPU; small: for a quick trial on a CPU "
             "(default: small for the built-in pair, otherwise paper)",
         )
 
@@ -45,41 +82,45 @@ class Parser(argparse.ArgumentParser):
         self.add_argument(
             "--protocol",
             metavar="P",
-            help="all-cameras (default) or cross-camera; for CUHK-SYSU gallery-100 (default), "
-            "gallery-50 to gallery-4000, gallery-all, occlusion or resolution; "
-            "validation holds out some of the training identities, for tuning",
+            help="which images each query is searched in. all-cameras (default): all other test images; cross-camera: "
+            "those of other cameras; cross-time: all but those within 30 s in the query's own recording "
+            "(cross-time-10s or cross-time-250f set another gap); for CUHK-SYSU gallery-100 (default), gallery-50 to "
+            "gallery-4000, gallery-all, occlusion or resolution; validation: held-out training images, for tuning",
         )
-        self.add_argument("--true-boxes", action="store_true", help="search among the true boxes, not detections")
-        self.add_argument("--cbgm", action="store_true", help="use SeqNet's context matching")
+        self.add_argument(
+            "--true-boxes", action="store_true", help="search among the annotated boxes, in place of the detections"
+        )
+        self.add_argument(
+            "--cbgm",
+            action="store_true",
+            help="let the people around a query help to find it (SeqNet's context bipartite graph matching)",
+        )
 
     def add_model_options(self, precision: bool = True) -> None:
-        """Beside --checkpoint."""
+        """Add the flags that go with --checkpoint."""
         if precision:
-            self.add_argument("--precision", choices=typing.get_args(Precision), default="auto", help="(default: auto)")
-        self.add_argument("--method", metavar="package.module:Class", help="for a checkpoint of your own method")
+            self.add_argument(
+                "--precision",
+                choices=typing.get_args(Precision),
+                default="auto",
+                help="the network's floating-point precision (default: auto, which is half where the device has it)",
+            )
+        self.add_argument(
+            "--method", metavar="package.module:Class", help="the checkpoint's class, if it is a method of your own"
+        )
 
     def parse_with_settings(
         self, methods: Iterable[str], unless_help: Iterable[str] = ()
     ) -> tuple[argparse.Namespace, dict[str, Any]]:
-        """Parse with a flag for each setting, shared or of `methods`. The dictionary has those given.
+        """Parse with a flag for each shared setting and each of `methods`, and also return the settings given.
 
         The methods in `unless_help` get flags too, but --help does not wait for their import.
         """
         if not {"-h", "--help"} & set(sys.argv):
             methods = [*methods, *unless_help]
-        configs = {f"{name} settings": config for name, config in SHARED_CONFIGS.items()}
+        configs: dict[str, type] = {f"{name} settings": config for name, config in SHARED_CONFIGS.items()}
         configs |= {f"settings of {name}": find_method(name).Config for name in methods}
-        names: set[str] = set()
-        for title, config in configs.items():
-            group = self.add_argument_group(title, "Defaults come from the recipe.")
-            hints = typing.get_type_hints(config)
-            for field in dataclasses.fields(config):
-                if field.name not in names:
-                    text = field.metadata.get("description", "").replace("%", "%%")
-                    group.add_argument(
-                        flag(field.name), default=argparse.SUPPRESS, help=text, **_shape(hints[field.name])
-                    )
-            names |= field_names(config)
+        names = add_setting_flags(self, configs)
         arguments = self.parse_args()
         given = {name: value for name, value in vars(arguments).items() if name in names}
         for config in configs.values():
@@ -87,27 +128,17 @@ class Parser(argparse.ArgumentParser):
         return arguments, given
 
 
-def _shape(hint: Any) -> dict[str, Any]:
-    origin, parts = typing.get_origin(hint), typing.get_args(hint)
-    if hint is bool:
-        return {"action": argparse.BooleanOptionalAction}
-    if origin is Literal:
-        return {"choices": parts}
-    if origin is tuple:
-        return {"nargs": "+" if parts[-1] is Ellipsis else len(parts), "metavar": "N"}
-    kind = parts[0] if origin is types.UnionType else hint
-    return {"metavar": {int: "N", float: "X"}.get(kind, "TEXT")}
-
-
 def named_methods() -> list[str]:
-    """The values of --method, which decide what other flags exist."""
+    """Return the values of --method, which decide what other flags exist."""
     parser = Parser("", None, add_help=False)
-    parser.add_argument("--method", nargs="*", default=[])
+    parser.add_argument("--method", nargs="*", action="extend", default=[])
     return parser.parse_known_args()[0].method
 
 
-def pair_and_recipe(arguments: argparse.Namespace) -> tuple[tuple[str, str], Recipe]:
+def pair_and_recipe(arguments: argparse.Namespace) -> tuple[tuple[Any, str], Recipe]:
+    """Return the source and the target, and the recipe. Several sources come as a tuple."""
     if (arguments.source is None) != (arguments.target is None):
-        raise UserError("give both --source and --target, or neither for the built-in pair")
-    pair = builtin.PAIR if arguments.source is None else (arguments.source, arguments.target)
-    return pair, arguments.recipe or ("small" if set(pair) <= set(builtin.PAIR) else "paper")
+        raise UserError(BOTH_OR_NEITHER)
+    *sources, target = builtin.PAIR if arguments.source is None else (*arguments.source, arguments.target)
+    source = sources[0] if len(sources) == 1 else tuple(sources)
+    return (source, target), arguments.recipe or default_recipe([*sources, target])

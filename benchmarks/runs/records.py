@@ -68,6 +68,7 @@ class Data(_Part):
     source_image_count: int
     target_image_count: int
     synthetic: bool
+    ignored: str | None = None  # of the people and crowds that scoring ignores, if the test split marks any
 
 
 class Evaluation(_Part):
@@ -132,6 +133,10 @@ class Record(Stored):
     code: Code | None = None
     finished_at: AwareDatetime | None = None
     sources: list[str] = []  # each source's own name
+    # Where the datasets lay, as `parent/name@hash of the path`. It tells a changed dataset from a namesake.
+    source_place: str | None = None
+    target_place: str | None = None
+    target_pool: str | None = None  # a fingerprint of the target images from which --target-fraction drew
     flaws: list[str] = []  # why the scores do not stand for the method, each as a clause such as "it ends before ..."
     validation: list[ValidationPoint] = []  # the learning curve of --eval-every
     reference: str | None = None  # why the row lies outside the papers' setting, such as "uses COCO's labels"

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import torch
 
+from benchmarks.runs.setup import named_method
 from common.network.config import NetworkConfig
 from common.network.detector import Detector
 from common.network.weights import load_state
@@ -12,19 +13,23 @@ from common.runtime.errors import UserError
 from common.runtime.streams import Streams
 from common.settings import build
 from common.training.checkpoint import Checkpoint
-from methods import METHODS, find_method
+from common.training.method import Method
+from methods import METHODS
 
 
-def load_detector(path: Path, device: torch.device, method: str | None = None) -> Detector:
-    """A checkpoint never makes us import a module: one of a class from elsewhere needs `method` to name it."""
+def load_detector(path: Path, device: torch.device, method: str | type[Method] | None = None) -> Detector:
+    """A checkpoint never makes us import a module, so one of a class from elsewhere needs `method` to give it.
+
+    The class may have moved since, as from a notebook to a file, but must have kept its name.
+    """
     saved = Checkpoint.load(path)
-    if method not in (None, saved.method):
-        raise UserError(f"{path}: it holds the method '{saved.method}', not '{method}'")
     if method is None and saved.method not in METHODS:
         raise UserError(f"{path}: it holds the method '{saved.method}'. To import that, name it with --method.")
-    kind = find_method(saved.method)
+    name = method if isinstance(method, str) else named_method(method or saved.method)[0]
+    if name.rpartition(":")[2] != saved.method.rpartition(":")[2]:
+        raise UserError(f"{path}: it holds the method '{saved.method}', not '{name}'")
+    _, kind = named_method(method or saved.method)
     network = replace(build(NetworkConfig, saved.config), weights="none")
     detector = kind.build_detector(build(kind.Config, saved.config), network, Streams(0))
-    state = {key.removeprefix("detector."): value for key, value in saved.state.items() if key.startswith("detector.")}
-    load_state(detector, state, path)
+    load_state(detector, saved.detector_state(), path)
     return detector.to(device, memory_format=torch.channels_last).eval()  # type: ignore[call-overload]

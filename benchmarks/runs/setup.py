@@ -1,7 +1,8 @@
-"""From a method, a recipe and the user's flags to every setting."""
+"""From a method, a recipe and the user's flags to every setting, and to where each value came from."""
 
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, replace
+from difflib import get_close_matches
 from pathlib import Path
 from typing import Any
 
@@ -14,27 +15,47 @@ from common.runtime.errors import UserError, reading
 from common.runtime.streams import Streams
 from common.settings import build, field_names, flag
 from common.training.config import ExecutionConfig, TrainingConfig
+from common.training.hardware import plan_recomputation
 from common.training.method import Method
 from common.training.recipes import Recipe, Transfer, shared_settings
 from common.training.trainer import Trainer
-from methods import find_method
+from common.training.untrained import Pipeline, UntrainedMethod
+from methods import METHODS, UNTRAINED_METHODS, find_method
 
 
 @dataclass(frozen=True)
 class Setup:
+    """A method with all its settings. It knows nothing of the data but the sizes of the two domains."""
+
     name: str
     method: type[Method]
     recipe: Recipe
     transfer: Transfer
-    config: Any  # the method's
+    config: Any  # the method's own settings
     network: NetworkConfig
     training: TrainingConfig
     execution: ExecutionConfig
     runtime: Runtime
-    changed: tuple[str, ...]
+    changed: tuple[str, ...]  # the settings whose values differ from the recipe's
+    origins: dict[str, str]  # for each setting, the layer that gave its value
+
+    @property
+    def trains(self) -> bool:
+        return not issubclass(self.method, UntrainedMethod)
+
+    @property
+    def title(self) -> str:
+        return vars(self.method).get("title", self.method.__name__)
+
+    def values(self) -> dict[str, Any]:
+        """Return every setting that applies, as plain data."""
+        configs = [self.config, self.network, self.training, self.execution] if self.trains else [self.config]
+        return to_jsonable_python({name: value for config in configs for name, value in asdict(config).items()})
 
     def recorded_settings(self) -> dict[str, Any]:
-        """All that decides the result, as JSON would return it. A file of weights stands as its name and hash."""
+        """Return the settings that decide the result, as plain data. A file of weights stands as its name and hash."""
+        if not self.trains:
+            return self.pipeline().settings()
         settings = asdict(self.network) | asdict(self.training) | asdict(self.config)
         if self.network.weights not in ("imagenet", "none"):
             path = Path(self.network.weights)
@@ -43,41 +64,72 @@ class Setup:
         return to_jsonable_python(settings)
 
     def changes(self, settings: dict[str, Any]) -> dict[str, Any]:
-        """Those of `settings` that differ from the recipe's."""
+        """Return those of `settings` that differ from the recipe's."""
         return {name: value for name, value in settings.items() if name in self.changed}
 
-    @property
-    def title(self) -> str:
-        return vars(self.method).get("title", self.method.__name__)
-
     def trainer(self, seed: int, pretrained: bool = True) -> Trainer:
+        """Build the method and its optimiser. Without `pretrained`, the backbone's initial weights are not read."""
         network = self.network if pretrained else replace(self.network, weights="none")
         method = self.method(self.config, network, Streams(seed, "weights"))
-        everything = self.execution.activation_checkpointing
-        method.detector.checkpoint_activations(3 if everything else self.execution.recomputed_stages, everything)
-        return Trainer(method, self.training, self.runtime)
+        trainer = Trainer(method, self.training, self.runtime)
+        plan_recomputation(method.detector, self.training, self.execution, self.runtime)
+        return trainer
+
+    def pipeline(self) -> Pipeline:
+        assert issubclass(self.method, UntrainedMethod)
+        return self.method.pipeline(self.config, self.runtime.device)
 
 
 def configs_of(method: type[Method]) -> tuple[Any, ...]:
     return (method.Config, NetworkConfig, TrainingConfig, ExecutionConfig)
 
 
-def resolve(name: str, recipe: Recipe, transfer: Transfer, overrides: Mapping[str, Any]) -> Setup:
-    method = find_method(name)
+def named_method(method: str | type[Method]) -> tuple[str, type[Method]]:
+    """Return a method's name and class, given either. A class gets the name that the command line would use."""
+    if isinstance(method, str):
+        return method, find_method(method)
+    if not (isinstance(method, type) and issubclass(method, Method)):
+        raise UserError(f"{method!r} is neither a method's name nor a subclass of common.training.method.Method")
+    for name, place in (METHODS | UNTRAINED_METHODS).items():
+        if place.endswith(f":{method.__name__}") and find_method(name) is method:
+            return name, method
+    return f"{method.__module__}:{method.__name__}", method
+
+
+def resolve(method: str | type[Method], recipe: Recipe, transfer: Transfer, overrides: Mapping[str, Any]) -> Setup:
+    """Lay the recipe over the defaults, the method's own version of the recipe over that, and `overrides` on top."""
+    name, method = named_method(method)
     configs = configs_of(method)
     names = [field for config in configs for field in field_names(config)]
     if twice := {field for field in names if names.count(field) > 1}:
         raise UserError(f"the config of {name} repeats the shared settings {', '.join(sorted(twice))}")
-    if unknown := overrides.keys() - set(names):
-        raise UserError(f"{name} has no setting {', '.join(map(flag, sorted(unknown)))}")
-    values = shared_settings(recipe) | method.recipe(recipe, transfer)
-    config, network, training, execution = (build(kind, values | dict(overrides)) for kind in configs)
-    runtime = choose_runtime(training.precision, execution.workers)
+    layers = {
+        f"recipe {recipe}": shared_settings(recipe),
+        f"recipe {recipe} of {name}": method.recipe(recipe, transfer),
+    }
+    for origin, layer in layers.items():
+        for key in sorted(layer.keys() - names):
+            raise UserError(f"the {origin} sets '{key}', which is no setting of {name}{_suggestion(key, names)}")
+    for key in sorted(overrides.keys() - names):
+        raise UserError(f"{name} has no setting {flag(key)}{_suggestion(flag(key), [*map(flag, names)])}")
+
+    by_recipe = {key: value for layer in layers.values() for key, value in layer.items()}
+    config, network, training, execution = (build(kind, by_recipe | dict(overrides)) for kind in configs)
+    origins = dict.fromkeys(names, "default")
+    for origin, keys in (*layers.items(), ("given", overrides)):
+        origins |= dict.fromkeys(keys, origin)
+    if training.precision == "auto":
+        origins["precision"] = "chosen for this device"
+    runtime = choose_runtime("fp32" if issubclass(method, UntrainedMethod) else training.precision, execution.workers)
     training = replace(training, precision=runtime.precision)
     changed = tuple(
         field
         for part in (config, network, training, execution)
-        for field, value in asdict(build(type(part), values)).items()
+        for field, value in asdict(build(type(part), by_recipe)).items()
         if field != "precision" and getattr(part, field) != value
     )
-    return Setup(name, method, recipe, transfer, config, network, training, execution, runtime, changed)
+    return Setup(name, method, recipe, transfer, config, network, training, execution, runtime, changed, origins)
+
+
+def _suggestion(misspelt: str, names: list[str]) -> str:
+    return "".join(f". Did you mean {name}?" for name in get_close_matches(misspelt, names, 1))

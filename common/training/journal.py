@@ -2,16 +2,20 @@
 
 import json
 import math
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from common.runtime import distributed
 from common.runtime.errors import writing
 
+Listener = Callable[[int, dict[str, float]], None]  # gets the step and the named figures of each entry
+
 
 class Journal:
-    """Rank 0 writes. What was logged after the checkpoint at `step`, past `size` bytes, is done again."""
+    """Only the first process writes. What it logged after the checkpoint at `step`, past `size` bytes, is dropped."""
 
-    def __init__(self, folder: Path, step: int, size: int) -> None:
+    def __init__(self, folder: Path, step: int, size: int, listeners: Sequence[Listener] = ()) -> None:
+        self.listeners = listeners
         self.path = folder / "log.jsonl"
         self.events = None
         if distributed.rank() == 0:
@@ -33,6 +37,8 @@ class Journal:
             print(json.dumps({"kind": kind, "epoch": epoch, "step": step, **finite}), file=file, flush=True)
             for name, value in values.items():
                 self.events.add_scalar(f"{kind}/{name}", value, step)
+        for listener in self.listeners:
+            listener(step, {f"{kind}/{name}": value for name, value in values.items()})
 
     def close(self) -> None:
         if self.events is not None:

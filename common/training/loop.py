@@ -16,13 +16,14 @@ import numpy as np
 from common.data.batches import Batch, load_batches
 from common.data.scenes import Frame, Scene
 from common.inference.passes import Inference
+from common.network.detector import Detector
 from common.runtime import distributed
 from common.runtime.errors import UserError
 from common.runtime.progress import log, track
 from common.runtime.stopping import deferred_stop
 from common.runtime.streams import Streams
 from common.training.batch_plan import plan_epoch
-from common.training.journal import Journal
+from common.training.journal import Journal, Listener
 from common.training.method import Epoch, PseudoAnnotations
 from common.training.trainer import Outcome, Trainer, learning_rate
 
@@ -41,17 +42,31 @@ class Progress:
     skipped_in_a_row: int = 0
     log_size: int = 0
     step_seconds: list[float] = field(default_factory=list)  # of the latest epoch
-    prepare_seconds: float = 0.0  # likewise
+    prepare_seconds: float = 0.0  # the time that preparing the latest epoch took
     diagnostics: list[dict[str, float]] = field(default_factory=list)  # of each epoch so far
     finished: bool = False
+    pseudo_boxes: list[int] = field(default_factory=list)  # how many each labelling gave
+    forced_boxes: list[int] = field(default_factory=list)  # how many of those were only their image's best
+    validation: list[dict[str, Any]] = field(default_factory=list)  # the epoch, step and metrics of each validation
+    flaws: list[str] = field(default_factory=list)  # what changed between two parts of the run
 
 
 class Observer(Protocol):
     """Looks on from outside the method, which never sees what it returns."""
 
-    def labelled(self, annotations: PseudoAnnotations) -> dict[str, float]: ...
+    def labelled(self, annotations: PseudoAnnotations) -> dict[str, float]:
+        """Return figures about an epoch's pseudo-annotations."""
 
-    def trained(self) -> dict[str, float]: ...
+    def trained(self) -> dict[str, float]:
+        """Return figures about the steps since the last call."""
+
+
+@dataclass(frozen=True)
+class Validation:
+    """Scoring the model as it trains. The method never sees the scores, so they change no weight."""
+
+    every: int  # epochs
+    measure: Callable[[bool], dict[str, float]]  # is told whether training has finished
 
 
 @dataclass
@@ -65,13 +80,16 @@ class Loop:
     save: Callable[[Progress], None]
     progress: Progress
     observer: Observer
+    validation: Validation | None = None
+    listeners: Sequence[Listener] = ()
 
     def run(self) -> None:
         """Train to the end. If asked to stop, save and raise KeyboardInterrupt."""
         progress = self.progress
-        with closing(Journal(self.folder, progress.step, progress.log_size)) as journal:
+        with closing(Journal(self.folder, progress.step, progress.log_size, self.listeners)) as journal:
             for epoch in range(progress.step // self.steps_per_epoch, self.trainer.config.epochs):
                 if progress.prepared_epoch < epoch:
+                    self._validate(epoch, journal)
                     self._prepare(epoch, journal)
                 with deferred_stop() as asked:
                     stopped = self._train(epoch, journal, asked)
@@ -84,15 +102,32 @@ class Loop:
                 if stopped or any(distributed.gather(asked.is_set())):
                     log.info("Saved at step %d. The same command resumes.", progress.step)
                     raise KeyboardInterrupt
-        if not progress.finished:
-            self.trainer.method.finish(self._epoch(self.trainer.config.epochs))
-            progress.finished = True
-            self.save(progress)
+            if not progress.finished:
+                self._finish(journal)
 
-    def _epoch(self, index: int) -> Epoch:
-        inference = Inference(self.trainer.method.detector, self.trainer.runtime)
+    def _finish(self, journal: Journal) -> None:
+        method, epochs = self.trainer.method, self.trainer.config.epochs
+        method.detector.load_state_dict(method.scored_detector.state_dict())  # a teacher becomes the saved model
+        method.finish(self._epoch(epochs, method.detector))
+        self.progress.finished = True
+        self._validate(epochs, journal)
+        self.progress.log_size = journal.size
+        self.save(self.progress)
+
+    def _epoch(self, index: int, detector: Detector) -> Epoch:
+        inference = Inference(detector, self.trainer.runtime)
         streams = self.streams.child("prepare", index)
         return Epoch(index, self.trainer.config.epochs, self.source, self.target, inference, streams)
+
+    def _validate(self, epochs_done: int, journal: Journal) -> None:
+        progress = self.progress
+        if self.validation and epochs_done and (epochs_done % self.validation.every == 0 or progress.finished):
+            metrics = self.validation.measure(progress.finished)
+            progress.validation.append({"epoch": epochs_done, "step": progress.step, "metrics": metrics})
+            journal.write("validation", epochs_done - 1, progress.step, metrics)
+            log.info(
+                "Validation after epoch %d: mAP %.1f, detection AP %.1f", epochs_done, metrics["mAP"], metrics["AP"]
+            )
 
     def _diagnose(self, epoch: int, values: dict[str, float]) -> None:
         diagnostics = self.progress.diagnostics
@@ -102,12 +137,14 @@ class Loop:
     def _prepare(self, epoch: int, journal: Journal) -> None:
         method, progress = self.trainer.method, self.progress
         started = time.perf_counter()
-        annotations = method.prepare_epoch(self._epoch(epoch))
+        annotations = method.prepare_epoch(self._epoch(epoch, method.labelling_detector))
         progress.annotations = None if annotations is None else vars(annotations)
         progress.prepared_epoch = epoch
         progress.prepare_seconds = time.perf_counter() - started
         progress.step_seconds = []
         if annotations is not None:
+            progress.pseudo_boxes.append(len(annotations.boxes))
+            progress.forced_boxes.append(int(annotations.forced))
             values = {**annotations.counts, "seconds": progress.prepare_seconds}
             journal.write("labelling", epoch, progress.step + 1, values)
             log.info("Labelled the target: %s", ", ".join(f"{n} {k}" for k, n in annotations.counts.items()))
@@ -126,7 +163,7 @@ class Loop:
         return stack.enter_context(closing(batches))
 
     def _train(self, epoch: int, journal: Journal, asked: threading.Event) -> bool:
-        """The rest of this epoch. True if it was stopped."""
+        """Take the remaining steps of this epoch. Return whether it was stopped before their end."""
         trainer, progress = self.trainer, self.progress
         steps = range(progress.step, (epoch + 1) * self.steps_per_epoch)
         label = f"Epoch {epoch + 1}/{trainer.config.epochs}"
@@ -171,6 +208,7 @@ class Loop:
 
 
 def annotate(frames: list[Frame], annotations: PseudoAnnotations) -> list[Scene]:
+    """Return the frames as scenes, with the pseudo-annotations in the place of true boxes and identities."""
     cuts = np.searchsorted(annotations.images.cpu().numpy(), np.arange(1, len(frames)))
     boxes, labels = (np.split(part.cpu().numpy(), cuts) for part in (annotations.boxes, annotations.labels))
     return [Scene(*parts) for parts in zip(frames, boxes, labels, strict=True)]

@@ -50,9 +50,10 @@ def test_a_mistake_gets_one_message(line, message, pair, monkeypatch, capsys):
     assert message in err
 
 
-def test_the_paper_recipe_is_the_default_for_own_data_and_warns_on_a_cpu(pair, monkeypatch, capsys):
+def test_the_paper_recipe_is_the_default_for_own_data_and_must_be_named_on_a_cpu(pair, monkeypatch, capsys):
     arguments = ["--method", "daps", "--source", pair[0], "--target", pair[1], "--protocol", "none"]
-    assert "The paper recipe is meant for a GPU" in call("run", arguments, monkeypatch, capsys)[2]
+    assert "ask for it by name: --recipe paper" in call("run", arguments, monkeypatch, capsys)[2]
+    assert "has no protocol 'none'" in call("run", [*arguments, "--recipe", "paper"], monkeypatch, capsys)[2]
 
 
 @pytest.mark.parametrize("number", [signal.SIGKILL, signal.SIGINT])

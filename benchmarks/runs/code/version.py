@@ -17,6 +17,7 @@ from benchmarks.runs.code.loaded import Describer, matches_source
 from benchmarks.runs.fingerprints import fingerprint
 from benchmarks.runs.records import Code
 from common.runtime.progress import log
+from common.training.method import Method
 
 # The shared code is all that these use, and all of these folders of `common`.
 SHARED_MODULES = ("benchmarks.runs.training", "common.evaluation.metrics")
@@ -25,13 +26,17 @@ SHARED_FOLDERS = ("adaptation", "clustering", "network")
 INERT = (
     "benchmarks",
     "common.data.builtin",
+    "common.data.cache",
     "common.data.formats",
+    "common.runtime.cuda",
     "common.runtime.errors",
     "common.runtime.files",
+    "common.runtime.locks",
     "common.runtime.progress",
     "common.runtime.stopping",
     "common.settings",
     "common.training.checkpoint",
+    "common.training.hardware",
     "common.training.journal",
     "common.training.recipes",
 )
@@ -43,17 +48,14 @@ def code_of(method: type) -> Code:
     files = [path for folder in SHARED_FOLDERS for path in (root / folder).rglob("*.py")]
     paths = [path.relative_to(root.parent).with_suffix("").parts for path in files]
     modules = [".".join(parts).removesuffix(".__init__") for parts in paths]
-    reader = _Reader({"common", "methods", *(base.__module__.partition(".")[0] for base in _own_classes(method))})
+    packages = {base.__module__.partition(".")[0] for base in method.__mro__ if issubclass(base, Method)}
+    reader = _Reader({"benchmarks", "common", "methods", *packages})
     shared = reader.reach(Reference(module, EVERYTHING) for module in (*SHARED_MODULES, *modules))
     describer = Describer(reader.has_source)
     description = describer.describe(method)
     # A class with a file is described by its name alone. Leaving that out lets classes share their pre-training.
     reached = reader.reach(describer.uses) | (set() if isinstance(description, str) else {repr(description)})
     return Code(shared=_fingerprint(shared), method=_fingerprint(reached))
-
-
-def _own_classes(method: type) -> list[type]:
-    return [base for base in method.__mro__ if base.__module__.partition(".")[0] not in ("torch", *sys.stdlib_module_names)]
 
 
 def _fingerprint(texts: set[str]) -> str:

@@ -1,0 +1,82 @@
+"""Putting a job's parts together and training it. This file counts as shared code, since it decides results."""
+
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+import torch
+
+from benchmarks.runs.job import Job
+from common.adaptation.diagnostics import Diagnostics
+from common.data.scenes import Scene
+from common.evaluation.metrics import score
+from common.evaluation.predictions import Predictions
+from common.inference.passes import Inference
+from common.runtime.errors import UserError
+from common.runtime.progress import log
+from common.runtime.streams import Streams
+from common.training.journal import Listener
+from common.training.loop import Loop, Progress, Validation
+from common.training.method import Method
+from common.training.trainer import Trainer
+
+
+def train(
+    job: Job,
+    trainer: Trainer,
+    progress: Progress,
+    folder: Path,
+    save: Callable[[Progress], None],
+    listeners: Sequence[Listener],
+) -> None:
+    """Train from `progress` to the job's end."""
+    method = trainer.method
+    if job.init and progress.step == 0:
+        log.info("Starting from %s", job.init.path)
+        state = job.init.detector_state(job.setup, job.seed)
+        for detector in method.all_detectors():
+            detector.load_state_dict(state)
+    Loop(
+        trainer=trainer,
+        source=job.labelled,
+        target=job.unlabelled,
+        steps_per_epoch=job.steps_per_epoch,
+        streams=Streams(job.seed),
+        folder=folder,
+        save=save,
+        progress=progress,
+        observer=Diagnostics(method, _true_scenes(job)),
+        validation=_validation(job, method),
+        listeners=listeners,
+    ).run()
+
+
+def predict(job: Job, method: Method) -> Predictions | None:
+    """Run the finished detector over the test images, if there are any."""
+    inference = Inference(method.detector, job.setup.runtime)
+    return inference.predict(job.protocol, job.scoring.true_boxes) if job.protocol else None
+
+
+def _validation(job: Job, method: Method) -> Validation | None:
+    protocol, every = job.validation, job.setup.execution.eval_every
+    if protocol is None or every is None:
+        return None
+
+    def measure(finished: bool) -> dict[str, float]:
+        detector = method.detector if finished else method.scored_detector
+        with torch.random.fork_rng(devices=[]):  # a data loader draws from the global stream
+            predictions = Inference(detector, job.setup.runtime).predict(protocol)
+        return score(predictions, protocol, False).metrics
+
+    return Validation(every, measure)
+
+
+def _true_scenes(job: Job) -> list[Scene] | None:
+    """Return the labels of the target's training images. Only the diagnostics get them, and training needs none."""
+    if not job.unlabelled or not job.target.labelled:
+        return None
+    try:
+        scenes = {scene.frame: scene for scene in job.target.train_scenes()}
+    except UserError as error:
+        log.info("Pseudo-labels will not be compared with true ones: %s", error)
+        return None
+    return [scenes[frame] for frame in job.unlabelled]
