@@ -1,1 +1,1 @@
-"""Pictures of what a model gets right and wrong."""
+"""Scoring a saved model, and pictures of what it gets right and wrong."""

@@ -3,10 +3,11 @@
 from pathlib import Path
 
 import numpy as np
+from PIL import Image
 
 from benchmarks.rendering import pictures
 from common.data.images import read_image
-from common.data.scenes import Protocol
+from common.data.scenes import Frame, Protocol
 from common.evaluation.predictions import Predictions
 from common.evaluation.search import Search
 from common.runtime.errors import UserError
@@ -14,25 +15,48 @@ from common.runtime.errors import UserError
 QUERIES, MATCHES = 4, 4
 
 
+class NothingToDrawError(UserError):
+    """The model or the data has no case of what a picture would show."""
+
+
 def draw_matches(models: list[Predictions], protocol: Protocol, cbgm: bool, failures: bool, path: Path) -> None:
-    """A row for each query and model. The queries are spread evenly over all, or over the first model's failures."""
-    searches = [(predictions.origin, Search(predictions, protocol, cbgm)) for predictions in models]
-    precisions, ranks = searches[0][1].score()
-    eligible = np.flatnonzero(~np.isnan(precisions) & (ranks > failures))
-    if not len(eligible):
-        raise UserError(f"{path}: every query's first match is right, so there is no failure to draw")
-    rows = []
-    for index in eligible[np.unique(np.linspace(0, len(eligible) - 1, QUERIES).astype(int))]:
-        query = protocol.queries[index]
-        for name, search in searches:
-            boxes = [pictures.Box(query.box, pictures.QUERY)]
-            row = [pictures.tile(read_image(query.frame.path), boxes, f"query {index}\n{name}", close_up=True)]
-            for rank, (found, similarity, right) in enumerate(search.best(index, MATCHES), 1):
-                frame = protocol.scenes[search.detections.images[found]].frame
-                boxes = [
-                    pictures.Box(search.detections.boxes[found].tolist(), pictures.RIGHT if right else pictures.WRONG)
-                ]
-                caption = f"{rank}. {'right' if right else 'wrong'}, {similarity:.2f}\n{frame.name}"
-                row.append(pictures.tile(read_image(frame.path), boxes, caption, close_up=True))
-            rows.append(row)
-    pictures.save_sheet(rows, path)
+    """Draw a row for each of a few queries and for each model.
+
+    With `failures`, the queries are taken from those whose first match is wrong under the first model, and each
+    row ends with the true match that should have come first.
+    """
+    searches = [Search(predictions, protocol, cbgm) for predictions in models]
+    scores = searches[0].score()
+    eligible = ~np.isnan(scores.ap)
+    if failures:
+        eligible &= scores.rank > 1
+    if not eligible.any():
+        raise NothingToDrawError(f"{path}: every query's first match is right, so there is no failure to draw")
+    queries = pictures.spread(np.flatnonzero(eligible).tolist(), QUERIES)
+    pictures.save_sheet([_row(search, query, failures) for query in queries for search in searches], path)
+
+
+def _row(search: Search, index: int, with_true_match: bool) -> list[Image.Image]:
+    protocol, detections = search.protocol, search.detections
+    query, ranking = protocol.queries[index], search.best(index, len(detections.scores))
+
+    def match(rank: int, verdict: str, colour: str) -> Image.Image:
+        row, similarity, _ = ranking[rank - 1]
+        frame = protocol.scenes[detections.images[row]].frame
+        return _close_up(frame, detections.boxes[row], colour, f"{rank}. {verdict}, {similarity:.2f}\n{frame.name}")
+
+    tiles = [_close_up(query.frame, np.array(query.box), pictures.QUERY, f"query {index}\n{search.predictions.origin}")]
+    for rank, (_, _, right) in enumerate(ranking[:MATCHES], 1):
+        tiles.append(match(rank, "right", pictures.RIGHT) if right else match(rank, "wrong", pictures.WRONG))
+    if not with_true_match:
+        return tiles
+    if first_right := next((rank for rank, (_, _, right) in enumerate(ranking, 1) if right), None):
+        return [*tiles, match(first_right, "the first true match", pictures.MISSED)]
+    entry = protocol.match_query.searchsorted(index)
+    frame = protocol.scenes[protocol.match_image[entry]].frame
+    caption = f"a true match; none was detected\n{frame.name}"
+    return [*tiles, _close_up(frame, protocol.match_box[entry], pictures.MISSED, caption)]
+
+
+def _close_up(frame: Frame, box: np.ndarray, colour: str, caption: str) -> Image.Image:
+    return pictures.tile(read_image(frame.path), [pictures.Box(box.tolist(), colour)], caption, close_up=True)

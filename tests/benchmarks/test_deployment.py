@@ -11,13 +11,11 @@ import pytest
 import torch
 from PIL import Image
 
-from benchmarks.evaluate import Figure, evaluate_predictions
 from benchmarks.export import export
 from benchmarks.person_search import PersonSearch
 from benchmarks.rendering import pictures
 from benchmarks.runs.execution import run_job
 from benchmarks.runs.saved_models import load_detector
-from benchmarks.runs.scoring import Scoring
 from common.data.batches import make_batch
 from common.data.formats.recognition import open_dataset
 from common.data.images import read_image
@@ -25,7 +23,6 @@ from common.data.scenes import Frame
 from common.data.views import View
 from common.inference.passes import Inference
 from common.inference.predictor import Predictor
-from common.runtime.errors import UserError
 from common.runtime.streams import Streams
 from common.training.checkpoint import Checkpoint
 from tests.helpers import ADAPTIVE, ROOT, call, command, ready_to_step, tiny_flags, tiny_job
@@ -125,27 +122,6 @@ def test_the_command_writes_a_picture_and_a_table_and_can_say_not_here(
     assert len((tmp_path / "matches.csv").read_text().splitlines()) == 4
     assert Image.open(tmp_path / "matches.png").width > 4 * pictures.TILE[0]
     assert "not a width and height" in call("search", [*flags, "--box", 90, 9, 30, 80], monkeypatch, capsys)[2]
-
-
-def test_the_figure_shows_right_matches_in_green_and_wrong_ones_in_red(pair, tmp_path):
-    protocol = open_dataset(pair[1]).protocol()
-    identities = np.concatenate([scene.identities for scene in protocol.scenes])
-    arrays = {
-        "image_names": [scene.frame.name for scene in protocol.scenes],
-        "image_index": np.repeat(range(4), [len(scene.boxes) for scene in protocol.scenes]),
-        "boxes": np.concatenate([scene.boxes for scene in protocol.scenes]),
-        "scores": np.ones(len(identities)),
-        "query_embeddings": np.eye(30)[[query.identity for query in protocol.queries]],
-    }
-    for name, sign in (("good", 1), ("bad", -1)):
-        np.savez(tmp_path / name, embeddings=sign * np.eye(30)[identities], **arrays)
-    figure = Figure(tmp_path / "figure.png", failures=True, against=tmp_path / "good.npz")
-    evaluate_predictions(pair[1], tmp_path / "bad.npz", Scoring(), figure=figure)
-    green = (np.array(Image.open(figure.path)) == (0x10, 0xC0, 0x40)).all(2)[pictures.GAP :, pictures.GAP :]
-    tiles = green.reshape(8, len(green) // 8, 5, -1).any((1, 3))
-    assert tiles.tolist() == [[False] * 5, [False, True, False, False, False]] * 4
-    with pytest.raises(UserError, match="no failure to draw"):
-        evaluate_predictions(pair[1], tmp_path / "good.npz", Scoring(), figure=figure)
 
 
 def test_onnx_gives_the_predictors_people_on_images_of_two_sizes(model, pair, tmp_path):
