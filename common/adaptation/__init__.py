@@ -1,1 +1,1 @@
-"""Parts that several methods use."""
+"""The parts that methods are put together from: source training, alignment, pseudo-boxes, labellers and memories."""

@@ -11,13 +11,12 @@ from torch import Tensor, nn
 from common.adaptation.config import SelfTrainingConfig
 from common.network.boxes import BoxSet
 from common.network.detector import Detector
-from common.network.heads import EMBEDDING_SIZE
 from common.network.norm import Domain
 from common.network.numerics import float32
 from common.network.pooling import FeatureMap
 from common.runtime.streams import Streams
 
-STRENGTH = 0.1  # of the gradient that reaches the features
+STRENGTH = 0.1  # The share of a discriminator's gradient that reaches the features.
 CONSISTENCY_WEIGHT = 0.1
 
 
@@ -40,7 +39,7 @@ def _linear(inputs: int, outputs: int, deviation: float) -> nn.Linear:
 
 
 class Discriminator(nn.Module):
-    """(..., C) features to (...) logits for "source". Their gradient is multiplied by `scale`."""
+    """Maps (..., C) features to (...) logits for "source". The features' gradient is multiplied by `scale`."""
 
     def __init__(self, widths: list[int], deviations: tuple[float, float], dropout: float) -> None:
         super().__init__()
@@ -64,43 +63,57 @@ class Alignment(nn.Module):
     the mean gap between an RoI's domain probability and its image's; its gradient is not reversed.
     """
 
-    def __init__(self, channels: tuple[int, int], config: SelfTrainingConfig, streams: Streams) -> None:
+    def __init__(self, detector: Detector, config: SelfTrainingConfig, streams: Streams) -> None:
         super().__init__()
         self.config = config
+        self._accuracies: dict[str, tuple[Tensor, int]] = {}  # each discriminator's sum and count
+        channels = detector.channels
         if config.image_alignment:
             with streams.child("image").initialising():
                 self.image = Discriminator([channels[0], 512], (0.001, 0.001), dropout=0)
         if config.instance_alignment:
             with streams.child("instances").initialising():
                 self.detection = Discriminator([channels[1], 1024, 1024], (0.01, 0.05), dropout=0.5)
-                self.reid = Discriminator([EMBEDDING_SIZE, 1024, 1024], (0.01, 0.05), dropout=0.5)
+                self.reid = Discriminator([detector.embedding_size, 1024, 1024], (0.01, 0.05), dropout=0.5)
 
     def forward(
         self, detector: Detector, features: FeatureMap, proposals: BoxSet, domain: Domain, streams: Streams
     ) -> dict[str, Tensor]:
-        config = self.config
+        """Return the weighted losses by name, for one domain's batch. `streams` are that domain's for this step."""
+        config, streams = self.config, streams.child("alignment")
         cells = features.values.permute(0, 2, 3, 1)
+
+        def judge(name: str, inputs: Tensor, scale: float) -> Tensor:
+            logits = self.get_submodule(name)(inputs, scale, streams.child(name, str(scale)))
+            total, count = self._accuracies.get(name, (0, 0))
+            self._accuracies[name] = (total + ((logits > 0) == (domain == "source")).float().mean(), count + 1)
+            return logits
 
         def confusion(logits: Tensor) -> Tensor:
             return F.binary_cross_entropy_with_logits(logits, torch.full_like(logits, domain == "source"))
 
         losses = {}
         if config.image_alignment:
-            losses["image_alignment"] = confusion(self.image(cells, -STRENGTH, streams))
+            losses["image_alignment"] = confusion(judge("image", cells, -STRENGTH))
         if not config.instance_alignment:
             return losses
 
         # A pass of its own: the training pass oversamples people, so its BN statistics would give the domain away.
-        found = detector.instances(features, proposals, config.alignment_rois, streams.child("rois"))
+        instances = detector.instances(features, proposals, config.alignment_rois, streams.child("rois"))
 
         def mixed(loss: Callable[[Tensor], Tensor], scale: float) -> Tensor:
-            detection = self.detection(found.vectors, scale, streams.child("detection", str(scale)))
-            reid = self.reid(found.embeddings, scale, streams.child("reid", str(scale)))
+            detection = judge("detection", instances.vectors, scale)
+            reid = judge("reid", instances.embeddings, scale)
             return config.detection_share * loss(detection) + (1 - config.detection_share) * loss(reid)
 
         losses["instance_alignment"] = mixed(confusion, -STRENGTH)
         if config.consistency and config.image_alignment:
-            whole = self.image(cells, STRENGTH, streams).sigmoid().mean((1, 2))[found.images]
-            gap = mixed(lambda logits: (logits.sigmoid() - whole).abs().mean(), STRENGTH)
+            of_image = judge("image", cells, STRENGTH).sigmoid().mean((1, 2))[instances.images]
+            gap = mixed(lambda logits: (logits.sigmoid() - of_image).abs().mean(), STRENGTH)
             losses["consistency"] = CONSISTENCY_WEIGHT * gap
         return losses
+
+    def take_accuracies(self) -> dict[str, float]:
+        """Return the share of right answers that each discriminator has given since the last call."""
+        accuracies, self._accuracies = self._accuracies, {}
+        return {name: float(total) / count for name, (total, count) in accuracies.items()}

@@ -1,11 +1,7 @@
 """How good the pseudo-labels and the discriminators are. It is computed outside the method, which never sees it."""
 
-from collections import defaultdict
-from functools import partial
-from typing import Any
-
 import numpy as np
-from torch import Tensor, nn
+from torch import nn
 
 from common.adaptation.alignment import Alignment
 from common.data.scenes import UNLABELLED, Scene, box_iou
@@ -15,7 +11,10 @@ NOBODY = -2  # beside UNLABELLED, the identity of a box that matches no person
 
 
 def true_identities(images: np.ndarray, boxes: np.ndarray, scenes: list[Scene]) -> np.ndarray:
-    """A box is a true one's if their IoU is at least 0.5 and each is the other's best. `images` ascend."""
+    """Return the true identity of each box, whose images ascend, or NOBODY.
+
+    A box shows a person if their IoU is at least 0.5 and each is the other's best match.
+    """
     identities = np.full(len(boxes), NOBODY)
     starts = images.searchsorted(np.arange(len(scenes) + 1))
     for scene, start, end in zip(scenes, starts, starts[1:], strict=False):
@@ -27,7 +26,7 @@ def true_identities(images: np.ndarray, boxes: np.ndarray, scenes: list[Scene]) 
 
 
 def pairwise_scores(clusters: np.ndarray, identities: np.ndarray) -> dict[str, float]:
-    """Over all pairs of boxes, in percent: those in one cluster against those of one identity."""
+    """Compare the pairs of boxes that share a cluster with those that share an identity, in percent."""
 
     def pairs(*labels: np.ndarray) -> int:
         sizes = np.unique(np.stack(labels, 1), axis=0, return_counts=True)[1]
@@ -43,31 +42,18 @@ class Diagnostics:
 
     def __init__(self, method: nn.Module, truth: list[Scene] | None) -> None:
         self.truth = truth if truth and any(len(scene.boxes) for scene in truth) else None
-        self._domain = "source"
-        self._accuracies: dict[str, list[Tensor]] = defaultdict(list)
-        self._hooks = []
-        for module in method.modules():
-            if isinstance(module, Alignment):
-                self._hooks.append(module.register_forward_pre_hook(self._note_domain))
-                for name, discriminator in module.named_children():
-                    self._hooks.append(discriminator.register_forward_hook(partial(self._note_logits, name)))
-
-    def _note_domain(self, _module: nn.Module, arguments: tuple[Any, ...]) -> None:
-        self._domain = arguments[3]
-
-    def _note_logits(self, name: str, _module: nn.Module, _arguments: Any, logits: Tensor) -> None:
-        self._accuracies[name].append(((logits > 0) == (self._domain == "source")).float().mean())
-
-    def close(self) -> None:
-        for hook in self._hooks:
-            hook.remove()
+        self._alignments = [module for module in method.modules() if isinstance(module, Alignment)]
 
     def trained(self) -> dict[str, float]:
-        """Each discriminator's accuracy since the last call. Both domains weigh the same, so chance is 50."""
-        seen, self._accuracies = self._accuracies, defaultdict(list)
-        return {f"{name} discriminator": round(100 * float(sum(own)) / len(own), 2) for name, own in seen.items()}
+        """Return each discriminator's accuracy since the last call. Both domains weigh the same, so chance is 50."""
+        return {
+            f"{name} discriminator": round(100 * accuracy, 2)
+            for alignment in self._alignments
+            for name, accuracy in alignment.take_accuracies().items()
+        }
 
     def labelled(self, annotations: PseudoAnnotations) -> dict[str, float]:
+        """Return the pseudo-labels' counts and, if the true labels are known, their quality in percent."""
         values: dict[str, float] = {"boxes": len(annotations.boxes)}
         clusters = None if annotations.clusters is None else annotations.clusters.cpu().numpy()
         if clusters is not None:

@@ -8,61 +8,72 @@ from common.adaptation.state import Resizable
 from common.data.scenes import box_iou
 from common.inference.predictor import People
 
-SAME_BOX_IOU = 0.7
-MOMENTUM = 0.2  # of a stored box and of its feature
+SAME_BOX_IOU = 0.7  # A detection that overlaps a stored box by more than this shows the same person.
+MOMENTUM = 0.2  # The share of itself that a stored box, and its feature, then keeps.
 
 
 class PseudoBoxes(Resizable):
-    images: Tensor  # (N,) ascending
-    boxes: Tensor  # (N, 4)
+    """The N detections that stand in for the target's true boxes."""
+
+    images: Tensor  # (N,) each box's image, in ascending order
+    boxes: Tensor  # (N, 4) in the original image's pixels
 
     def __init__(self) -> None:
         super().__init__()
         self.register_buffer("images", torch.zeros(0, dtype=torch.int64))
         self.register_buffer("boxes", torch.zeros(0, 4))
 
-    def update(self, detections: list[People], confidence: float, old_features: Tensor | None) -> Tensor:
-        """Take each image's detections, best first, and return the boxes' features, not normalised.
+    def __len__(self) -> int:
+        return len(self.boxes)
 
-        `old_features` has a row for each stored box. With None, the stored boxes are forgotten.
+    def update(self, detections: list[People], confidence: float, old_features: Tensor | None) -> Tensor:
+        """Take the confident detections for the new boxes, and return their (N, D) features, not normalised.
+
+        `detections` has each image's people, best first. An image without a confident one keeps its best.
+        `old_features` has a row for each stored box. If it is None, the stored boxes are forgotten.
         """
-        stored = self.images.cpu().numpy()[: 0 if old_features is None else None]
-        starts = np.searchsorted(stored, np.arange(len(detections) + 1))
-        old_boxes = self.boxes.cpu().numpy()
-        old = (
-            (torch.zeros(0, detections[0].embeddings.shape[1]) if old_features is None else old_features).cpu().numpy()
-        )
+        stored_boxes = self._by_image(self.boxes, len(detections))
+        stored_features = None if old_features is None else self._by_image(old_features, len(detections))
         boxes, features = [], []
         for image, people in enumerate(detections):
-            own = slice(starts[image], starts[image + 1])
             confident = people[people.scores >= confidence]
-            if not len(confident.scores):
-                confident, own = people[:1], slice(0)
-            merged = _merge(old_boxes[own].copy(), old[own].copy(), confident)
-            boxes.append(merged[0])
-            features.append(merged[1])
-        self.images = torch.from_numpy(np.repeat(np.arange(len(boxes)), [len(own) for own in boxes])).to(self.images)
+            chosen = confident if len(confident.scores) else people[:1]
+            new = chosen.boxes, chosen.embeddings * chosen.scores[:, None]
+            if stored_features is not None and len(stored_boxes[image]) and len(confident.scores):
+                new = _blend(stored_boxes[image].copy(), stored_features[image].copy(), *new)
+            boxes.append(new[0])
+            features.append(new[1])
+        images = np.repeat(np.arange(len(detections)), list(map(len, boxes)))
+        self.images = torch.from_numpy(images).to(self.images)
         self.boxes = torch.from_numpy(np.concatenate(boxes)).to(self.boxes)
         return torch.from_numpy(np.concatenate(features)).to(self.boxes)
 
     def hard_negatives(self, detections: list[People], scores: tuple[float, float], overlap: float) -> Tensor:
-        """The embeddings of detections scoring in that range, which overlap no kept box by more than `overlap`."""
-        cuts = np.searchsorted(self.images.cpu().numpy(), np.arange(1, len(detections)))
-        found = []
-        for people, kept in zip(detections, np.split(self.boxes.cpu().numpy(), cuts), strict=True):
-            clear = (box_iou(people.boxes[:, None], kept) <= overlap).all(1)
-            found.append(people.embeddings[clear & (people.scores >= scores[0]) & (people.scores < scores[1])])
-        return torch.from_numpy(np.concatenate(found)).to(self.boxes)
+        """Return the (M, D) embeddings of detections that score in a range and overlap no pseudo-box by more."""
+        embeddings = []
+        for people, boxes in zip(detections, self._by_image(self.boxes, len(detections)), strict=True):
+            apart = (box_iou(people.boxes[:, None], boxes) <= overlap).all(1)
+            doubtful = (people.scores >= scores[0]) & (people.scores < scores[1])
+            embeddings.append(people.embeddings[apart & doubtful])
+        return torch.from_numpy(np.concatenate(embeddings)).to(self.boxes)
+
+    def _by_image(self, rows: Tensor, images: int) -> list[np.ndarray]:
+        """Split a tensor with a row for each stored box into one array for each image."""
+        return np.split(rows.cpu().numpy(), np.searchsorted(self.images.cpu().numpy(), np.arange(1, images)))
 
 
-def _merge(boxes: np.ndarray, features: np.ndarray, people: People) -> tuple[np.ndarray, np.ndarray]:
-    """Matched stored boxes move towards their detection, the others go, and new detections are added."""
-    weighted = people.embeddings * people.scores[:, None]
-    matched, new = np.zeros(len(boxes), bool), np.ones(len(weighted), bool)
-    for index, box in enumerate(people.boxes if len(boxes) else ()):
+def _blend(
+    boxes: np.ndarray, features: np.ndarray, new_boxes: np.ndarray, new_features: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Move the stored boxes that were detected again towards their detections, drop the rest, and add the new."""
+    matched, unmatched = np.zeros(len(boxes), bool), np.ones(len(new_boxes), bool)
+    for index, box in enumerate(new_boxes):
         ious = box_iou(boxes, box)
         if ious[best := ious.argmax()] > SAME_BOX_IOU:
             boxes[best] = MOMENTUM * boxes[best] + (1 - MOMENTUM) * box
-            features[best] = MOMENTUM * features[best] + (1 - MOMENTUM) * weighted[index]
-            matched[best], new[index] = True, False
-    return np.concatenate([boxes[matched], people.boxes[new]]), np.concatenate([features[matched], weighted[new]])
+            features[best] = MOMENTUM * features[best] + (1 - MOMENTUM) * new_features[index]
+            matched[best], unmatched[index] = True, False
+    return (
+        np.concatenate([boxes[matched], new_boxes[unmatched]]),
+        np.concatenate([features[matched], new_features[unmatched]]),
+    )

@@ -1,4 +1,4 @@
-"""Alignment from the first epoch, then training on the target's pseudo-boxes."""
+"""Alignment of the domains from the first epoch, and later training on the target's pseudo-boxes."""
 
 from abc import abstractmethod
 from typing import Any, TypeVar
@@ -15,7 +15,7 @@ from common.data.batches import Batch
 from common.inference.predictor import People
 from common.network.config import NetworkConfig
 from common.network.detector import HeadOutputs
-from common.network.norm import Domain
+from common.network.pooling import FeatureMap
 from common.runtime.progress import log
 from common.runtime.streams import Streams
 from common.settings import early_settings
@@ -26,9 +26,10 @@ ConfigT = TypeVar("ConfigT", bound=SelfTrainingConfig)
 
 
 class SelfTraining(SourceTraining[ConfigT]):
-    """A subclass says how pseudo-boxes get identities, and what the re-ID loss on them is.
+    """The scheme that all the published methods follow. It adds `alignment` and `pseudo_boxes` to source training.
 
-    A target RoI's label is the position of its pseudo-box.
+    A subclass says how the pseudo-boxes get identities (`assign_labels`), what the re-ID loss on them is
+    (`target_reid`), and which features they bring into the next labelling (`box_features`).
     """
 
     Config = SelfTrainingConfig
@@ -36,7 +37,7 @@ class SelfTraining(SourceTraining[ConfigT]):
 
     def __init__(self, config: ConfigT, network: NetworkConfig, streams: Streams) -> None:
         super().__init__(config, network, streams)
-        self.alignment = Alignment(self.detector.channels, config, streams.child("alignment"))
+        self.alignment = Alignment(self.detector, config, streams.child("alignment"))
         self.pseudo_boxes = PseudoBoxes()
 
     @classmethod
@@ -52,33 +53,10 @@ class SelfTraining(SourceTraining[ConfigT]):
         description = {"class": f"{cls.__module__}:{cls.__qualname__}", **early_settings(config)}
         return Pretraining(config.start_epoch, description) if 0 < config.start_epoch < epochs else None
 
-    @property
-    def lowest_score(self) -> float:
-        """Labelling looks at no detection below this, apart from each image's best."""
-        return self.config.confidence
-
-    @abstractmethod
-    def box_features(self) -> Tensor:
-        """The feature that each stored pseudo-box brings into the next labelling."""
-
-    @abstractmethod
-    def assign_labels(self, features: Tensor, detections: list[People], epoch: Epoch) -> dict[str, int]:
-        """Rebuild the target's memories from the pseudo-boxes' unit vectors. Returns counts for the log."""
-
-    @abstractmethod
-    def target_reid(self, found: HeadOutputs) -> dict[str, Tensor]:
-        """The target's re-ID losses, unweighted."""
-
-    def box_clusters(self) -> Tensor | None:
-        """The identity that each pseudo-box was just given, for the diagnostics."""
-        return None
-
-    def joint_losses(self, source: HeadOutputs, target: HeadOutputs) -> dict[str, Tensor]:
-        """Losses that need both domains' RoIs."""
-        return {}
+    # Before each epoch
 
     def prepare_epoch(self, epoch: Epoch) -> PseudoAnnotations | None:
-        config = self.config
+        config, pseudo_boxes = self.config, self.pseudo_boxes
         if epoch.index == 0 and config.start_epoch >= epoch.count:
             log.warning("This run ends before --start-epoch %d, so it uses no pseudo-labels.", config.start_epoch)
         super().prepare_epoch(epoch)
@@ -87,34 +65,78 @@ class SelfTraining(SourceTraining[ConfigT]):
         if epoch.index == config.start_epoch:
             for detector in self.all_detectors():
                 detector.start_target_branch()
-        detections = epoch.inference.detect(epoch.target, self.lowest_score - 1e-6, "labelling the target")
-        old = self.box_features() if config.box_memory else None
-        features = F.normalize(self.pseudo_boxes.update(detections, config.confidence, old))
-        counts = {"boxes": len(features), **self.assign_labels(features, detections, epoch)}
-        stored = self.pseudo_boxes
-        forced = sum(int((people.scores[:1] < config.confidence).sum()) for people in detections)
-        labels = torch.arange(len(features))
-        return PseudoAnnotations(stored.images, stored.boxes, labels, counts, self.box_clusters(), forced)
+
+        detections = epoch.inference.detect(epoch.target, config.lowest_score - 1e-6, "labelling the target")
+        old_features = self.box_features() if config.box_memory else None
+        features = F.normalize(pseudo_boxes.update(detections, config.confidence, old_features))
+        counts = self.assign_labels(features, detections, epoch)
+        return PseudoAnnotations(
+            pseudo_boxes.images,
+            pseudo_boxes.boxes,
+            labels=torch.arange(len(pseudo_boxes)),
+            counts={"boxes": len(pseudo_boxes), **counts},
+            clusters=self.box_clusters(),
+            forced=sum(int((people.scores[:1] < config.confidence).sum()) for people in detections),
+        )
+
+    @abstractmethod
+    def box_features(self) -> Tensor:
+        """Return the (N, D) features that the N pseudo-boxes of the last epoch bring into the next labelling."""
+
+    @abstractmethod
+    def assign_labels(self, features: Tensor, detections: list[People], epoch: Epoch) -> dict[str, int]:
+        """Give the new pseudo-boxes identities, rebuild the target's memories, and return counts for the log.
+
+        `features` (N, D) has a unit vector for each box in `self.pseudo_boxes`. `detections` has all that was
+        detected in each target image, best first, down to the score `config.lowest_score`.
+        """
+
+    def box_clusters(self) -> Tensor | None:
+        """Return the (N,) identity that each pseudo-box was just given, for the diagnostics, or None."""
+        return None
+
+    # In each step
 
     def forward(self, source: Batch | None, target: Batch | None, streams: Streams) -> dict[str, Tensor]:
-        batches: dict[Domain, Batch | None] = {"source": source, "target": target}
+        detector = self.detector
         losses: dict[str, Tensor] = {}
-        passes = []
-        for domain, batch in batches.items():
-            if batch is None:
-                continue
-            own = streams.child(domain)
-            features = self.detector.features(batch)
-            proposals = self.detector.rpn.propose(features)
-            if domain == "source":
-                passes.append(self.supervise_source(features, proposals, batch.truth, own))
-                losses |= named(domain, passes[-1].losses)
-            elif batch.truth is not None:
-                passes.append(self.detector.supervise(features, proposals, batch.truth, domain, own))
-                losses |= named(domain, passes[-1].losses, self.config.target_detection_weight)
-                losses |= named(domain, self.target_reid(passes[-1]), self.config.target_reid_weight)
-            if source is not None:  # with one domain there is nothing to align
-                losses |= named(
-                    domain, self.alignment(self.detector, features, proposals, domain, own.child("alignment"))
-                )
-        return losses | self.joint_losses(*passes) if len(passes) == 2 else losses
+        source_outputs = target_outputs = None
+        if source is not None:
+            draws = streams.child("source")
+            features = detector.features(source)
+            proposals = detector.rpn.propose(features)
+            source_outputs = self.supervise_source(source, features, proposals, draws)
+            losses |= named("source", source_outputs.losses)
+            losses |= named("source", self.alignment(detector, features, proposals, "source", draws))
+        if target is not None:
+            draws = streams.child("target")
+            features = detector.features(target)
+            proposals = detector.rpn.propose(features)
+            if target.truth is not None:
+                target_outputs = detector.supervise(features, proposals, target.truth, "target", draws)
+                losses |= self.target_losses(target, features, target_outputs)
+            if source is not None:  # With one domain there is nothing to align.
+                losses |= named("target", self.alignment(detector, features, proposals, "target", draws))
+        if source_outputs is not None and target_outputs is not None:
+            losses |= self.joint_losses(source_outputs, target_outputs)
+        return losses
+
+    def target_losses(self, batch: Batch, features: FeatureMap, outputs: HeadOutputs) -> dict[str, Tensor]:
+        """Return the weighted losses on a target batch that has pseudo-boxes, by name.
+
+        `features.values` (B, C, H, W) is the detector's map of the batch, and `outputs` is as in `target_reid`.
+        """
+        detection = named("target", outputs.losses, self.config.target_detection_weight)
+        return detection | named("target", self.target_reid(outputs), self.config.target_reid_weight)
+
+    @abstractmethod
+    def target_reid(self, outputs: HeadOutputs) -> dict[str, Tensor]:
+        """Return the target's re-ID losses by name. `--target-reid-weight` is applied to them afterwards.
+
+        `outputs.embeddings` (R, D) has a unit vector for each RoI. `outputs.labels` (R,) has the number of the
+        pseudo-box that the RoI lies on, which is negative for the background.
+        """
+
+    def joint_losses(self, source: HeadOutputs, target: HeadOutputs) -> dict[str, Tensor]:
+        """Return the weighted losses that need the RoIs of both domains, by name."""
+        return {}

@@ -1,14 +1,14 @@
 """Supervised training on the source, which every method includes."""
 
-from typing import ClassVar, TypeVar
+from typing import TypeVar
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from common.adaptation.config import SourceTrainingConfig
-from common.adaptation.memory import Memory, class_means, memory_loss
-from common.data.batches import Batch, GroundTruth
+from common.adaptation.memory import SPCL_FLOOR, Memory, class_means, memory_loss
+from common.data.batches import Batch
 from common.data.scenes import UNLABELLED
 from common.network.boxes import BoxSet
 from common.network.config import NetworkConfig
@@ -21,13 +21,12 @@ ConfigT = TypeVar("ConfigT", bound=SourceTrainingConfig)
 
 
 class SourceTraining(Method[ConfigT]):
-    """Detection losses, and a re-ID loss against a memory with a row for each source identity.
+    """The detection losses, and a re-ID loss against a memory with a row for each source identity.
 
-    All unlabelled people share one more row, the last. It acts as a negative and gives no loss.
+    All people without an identity share one more row, the last. It acts as a negative, and they give no loss.
     """
 
     Config = SourceTrainingConfig
-    floor: ClassVar[float] = 1e-6  # of the probability in `memory_loss`
 
     def __init__(self, config: ConfigT, network: NetworkConfig, streams: Streams) -> None:
         super().__init__(config, network, streams)
@@ -35,40 +34,42 @@ class SourceTraining(Method[ConfigT]):
 
     def prepare_epoch(self, epoch: Epoch) -> PseudoAnnotations | None:
         if epoch.index == 0:
-            self.source_memory.reset(self.source_means(epoch))
+            self.source_memory.reset(source_means(epoch))
         return None
-
-    def source_means(self, epoch: Epoch) -> Tensor:
-        """Each identity's mean embedding over its true boxes, then that of the unlabelled, if there are any."""
-        embeddings = np.concatenate(epoch.inference.embed(epoch.source, "source", "embedding the source"))
-        identities = np.concatenate([scene.identities for scene in epoch.source])
-        rows = np.where(identities == UNLABELLED, identities.max() + 1, identities)
-        return class_means(torch.from_numpy(embeddings), torch.from_numpy(rows))
-
-    def source_classes(self) -> Tensor:
-        """The (K, 256) means that a source embedding is classified among, the source's rows first."""
-        return self.source_memory.rows
-
-    def reid_loss(self, embeddings: Tensor, classes: Tensor) -> Tensor:
-        return memory_loss(embeddings, self.source_classes(), classes, self.config.temperature, self.floor)
-
-    def supervise_source(
-        self, features: FeatureMap, proposals: BoxSet, truth: GroundTruth | None, streams: Streams
-    ) -> HeadOutputs:
-        assert truth is not None
-        found = self.detector.supervise(features, proposals, truth, "source", streams)
-        embeddings, labels = found.embeddings, found.labels
-        found.losses["reid"] = self.reid_loss(embeddings, labels)
-        rows = labels.masked_fill(labels == UNLABELLED, len(self.source_memory) - 1)
-        self.after_step(lambda: self.source_memory.update(embeddings, rows))
-        return found
 
     def forward(self, source: Batch | None, target: Batch | None, streams: Streams) -> dict[str, Tensor]:
         assert source is not None
         features = self.detector.features(source)
         proposals = self.detector.rpn.propose(features)
-        return named("source", self.supervise_source(features, proposals, source.truth, streams.child("source")).losses)
+        return named("source", self.supervise_source(source, features, proposals, streams.child("source")).losses)
+
+    def supervise_source(self, batch: Batch, features: FeatureMap, proposals: BoxSet, streams: Streams) -> HeadOutputs:
+        """Run the heads on a source batch, add the re-ID loss to their losses, and queue the memory's update."""
+        assert batch.truth is not None
+        outputs = self.detector.supervise(features, proposals, batch.truth, "source", streams)
+        outputs.losses["reid"] = self.source_reid(outputs)
+        rows = outputs.labels.masked_fill(outputs.labels == UNLABELLED, len(self.source_memory) - 1)
+        self.after_step(lambda: self.source_memory.update(outputs.embeddings, rows))
+        return outputs
+
+    def source_reid(self, outputs: HeadOutputs) -> Tensor:
+        """Return the source's re-ID loss, a scalar.
+
+        `outputs.embeddings` (R, D) has a unit vector for each RoI, and `outputs.labels` (R,) its identity, which is
+        negative for the background and for people without one.
+        """
+        rows = self.source_memory.rows
+        return memory_loss(outputs.embeddings, rows, outputs.labels, self.config.temperature, SPCL_FLOOR)
+
+
+def source_means(epoch: Epoch) -> Tensor:
+    """Return each source identity's mean embedding over its true boxes, then that of the unlabelled people, if any."""
+    embeddings = np.concatenate(epoch.inference.embed(epoch.source, "source", "embedding the source"))
+    identities = np.concatenate([scene.identities for scene in epoch.source])
+    rows = np.where(identities == UNLABELLED, identities.max() + 1, identities)
+    return class_means(torch.from_numpy(embeddings), torch.from_numpy(rows))
 
 
 def named(prefix: str, losses: dict[str, Tensor], weight: float = 1.0) -> dict[str, Tensor]:
+    """Return the losses multiplied by `weight`, under the names `prefix/name`."""
     return {f"{prefix}/{name}": loss if weight == 1 else weight * loss for name, loss in losses.items()}

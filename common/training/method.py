@@ -66,6 +66,8 @@ class Method(nn.Module, ABC, Generic[ConfigT]):
     Config: ClassVar[type]
     # The method's name in tables.
     title: ClassVar[str]
+    # For a method outside the papers' setting, the note with which tables set it apart.
+    reference: ClassVar[str | None] = None
     # The data that it gets. With "target labels", the target's labelled scenes take the source's place.
     needs: ClassVar[Needs] = "source"
     # Whether each batch also carries its images without colour changes or erasing, as `batch.plain`.

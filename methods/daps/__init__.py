@@ -1,6 +1,5 @@
 """DAPS: Li et al., "Domain Adaptive Person Search", ECCV 2022."""
 
-from methods.daps.config import DAPSConfig
-from methods.daps.method import DAPS
+from methods.daps.method import DAPS, DAPSConfig
 
 __all__ = ["DAPS", "DAPSConfig"]

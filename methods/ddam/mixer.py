@@ -40,8 +40,8 @@ def memory_bridge(mixed: Tensor, means: Tensor, classes: Tensor, shares: Tensor,
     `classes` is (N, 2). Only pairs in which both have a label count.
     """
     log_p = F.log_softmax(mixed @ means.T / temperature, 1)
-    own = (shares.detach() * log_p.gather(1, classes.clamp(min=0))).sum(1)
-    return masked_mean(-(1 - SMOOTHING) * own - SMOOTHING * log_p.mean(1), (classes >= 0).all(1))
+    labelled = (shares.detach() * log_p.gather(1, classes.clamp(min=0))).sum(1)
+    return masked_mean(-(1 - SMOOTHING) * labelled - SMOOTHING * log_p.mean(1), (classes >= 0).all(1))
 
 
 def feature_bridge(source: Tensor, target: Tensor, mixed: Tensor, shares: Tensor) -> Tensor:

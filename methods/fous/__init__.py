@@ -3,7 +3,6 @@
 The equations are reconstructed from the paper's prose, its figure and its released code.
 """
 
-from methods.fous.config import FOUSConfig
-from methods.fous.method import FOUS
+from methods.fous.method import FOUS, FOUSConfig
 
 __all__ = ["FOUS", "FOUSConfig"]

@@ -6,7 +6,6 @@ from torch import Tensor
 
 from common.adaptation.memory import Memory, class_means
 from common.adaptation.state import Resizable
-from common.network.heads import EMBEDDING_SIZE
 from common.network.numerics import float32, masked_mean
 
 
@@ -18,7 +17,7 @@ class Prototypes(Resizable):
 
     def __init__(self) -> None:
         super().__init__()
-        self.register_buffer("vectors", torch.zeros(0, EMBEDDING_SIZE))
+        self.register_buffer("vectors", torch.zeros(0, 0))
         self.register_buffer("labels", torch.zeros(0, dtype=torch.int64))
         self.memory = Memory()
 
@@ -34,21 +33,18 @@ class Prototypes(Resizable):
         self.labels, self.vectors = labels.to(self.labels), vectors.to(self.vectors)
         self.memory.reset(self.vectors)
 
-    def labels_of(self, boxes: Tensor) -> Tensor:
-        """A negative entry stays as it is."""
-        return torch.where(boxes >= 0, self.labels[boxes.clamp(min=0)], boxes)
-
 
 @float32
 def neighbour_loss(
-    embeddings: Tensor, rows: Tensor, own: Tensor, temperature: float, similarity: float, weight: float
+    embeddings: Tensor, rows: Tensor, boxes: Tensor, temperature: float, similarity: float, weight: float
 ) -> Tensor:
     """Eq. 17: the mean of `-sum_j w_ij log softmax(f m / temperature)_j` over embeddings with a row of their own.
 
+    `embeddings` is (R, D), `rows` (N, D) has one for each pseudo-box, and `boxes` (R,) names each embedding's.
     `w_ii` is 1. If k > 1 rows are more similar than `similarity`, each of them but i gets `weight / k`.
     """
     similarities = embeddings @ rows.T
     near = similarities.detach() > similarity
     count = near.sum(1, keepdim=True)
-    weights = (near * torch.where(count > 1, weight / count, 0)).scatter_(1, own.clamp(min=0)[:, None], 1.0)
-    return masked_mean(-(weights * F.log_softmax(similarities / temperature, 1)).sum(1), own >= 0)
+    weights = (near * torch.where(count > 1, weight / count, 0)).scatter_(1, boxes.clamp(min=0)[:, None], 1.0)
+    return masked_mean(-(weights * F.log_softmax(similarities / temperature, 1)).sum(1), boxes >= 0)

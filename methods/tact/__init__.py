@@ -1,6 +1,5 @@
 """TACT (target statistics and constrained clustering), this project's own method."""
 
-from methods.tact.config import TACTConfig
-from methods.tact.method import TACT
+from methods.tact.method import TACT, TACTConfig
 
 __all__ = ["TACT", "TACTConfig"]

@@ -1,3 +1,5 @@
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 import torch
@@ -6,8 +8,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from torch.testing import assert_close
 
-from common.adaptation.alignment import Discriminator
-from common.adaptation.config import detection_share
+from common.adaptation.alignment import Alignment, Discriminator
+from common.adaptation.config import SelfTrainingConfig, detection_share
+from common.adaptation.hybrid_memory import HybridMemory
 from common.adaptation.memory import Memory, memory_loss
 from common.adaptation.pseudo_boxes import PseudoBoxes
 from common.inference.predictor import People
@@ -68,8 +71,41 @@ def test_identical_domains_leave_the_discriminators_at_chance(pair):
     trainer, batch, _ = ready_to_step(tiny_job("daps", (pair[0], pair[0]), start_epoch=0, alignment_rois=16))
     for step in range(25):
         losses = trainer.step(batch, batch, Streams(step), 2e-4).losses
-    for level in ("image", "instance"):
-        assert losses[f"source/{level}_alignment"] + losses[f"target/{level}_alignment"] > 2 * np.log(2) - 0.1
+    assert losses["source/instance_alignment"] + losses["target/instance_alignment"] > 2 * np.log(2) - 0.1
+
+
+def test_the_image_discriminator_learns_unlike_domains_and_their_gradient_draws_them_together():
+    config = SelfTrainingConfig(instance_alignment=False)
+    alignment = Alignment(SimpleNamespace(channels=(4, 8)), config, Streams(0))
+    maps = {"source": torch.ones(1, 4, 2, 2).requires_grad_(), "target": (-torch.ones(1, 4, 2, 2)).requires_grad_()}
+    optimizer = torch.optim.Adam(alignment.parameters(), 1e-3)
+    for _ in range(30):
+        loss = sum(
+            alignment(None, SimpleNamespace(values=values), None, domain, Streams(0))["image_alignment"]
+            for domain, values in maps.items()
+        )
+        optimizer.zero_grad()
+        loss.backward()
+        optimizer.step()
+    assert loss < np.log(2)  # half of chance
+    assert (maps["source"].grad > 0).all() and (maps["target"].grad < 0).all()
+
+
+@pytest.mark.parametrize("with_proxies", [False, True])
+def test_the_hybrid_memory_on_a_worked_case(with_proxies):
+    """Two source identities, then a cluster of boxes 0 and 2, the singleton box 1, and one hard negative."""
+    axes = torch.eye(6)
+    memory = HybridMemory(Memory(), Memory(), temperature=1, floor=0, proxies=Memory() if with_proxies else None)
+    memory.source.reset(axes[:2])
+    assert_close(memory.class_vectors(), axes[:2])
+    counts = memory.rebuild(axes[2:5], np.array([0, -1, 0]), negatives=axes[5:])
+    assert counts == {"clusters": 1, "singletons": 1, "hard negatives": 1}
+    assert_close(memory.class_vectors()[2:], torch.stack([(axes[2] + axes[4]) / 2, axes[3], axes[5]]))
+    assert memory.classes_of(torch.tensor([2, -2, 1])).tolist() == [2, -2, 3]
+    assert memory.target_loss(axes[3:4], torch.tensor([1])).item() == pytest.approx(np.log(np.e + 4) - 1)
+    memory.update_target(axes[:1], torch.tensor([1]))
+    assert_close(memory.class_vectors()[3], F.normalize(0.2 * axes[3] + 0.8 * axes[0], dim=0))
+    assert torch.equal(memory.target.rows[1], axes[3]) == with_proxies
 
 
 def people(*rows):

@@ -3,6 +3,7 @@ import torch
 import torch.nn.functional as F
 from torch.testing import assert_close
 
+from common.adaptation.memory import look_up
 from common.runtime.streams import Streams
 from methods.fous.attention import BRANCHES, GRID, InteractiveAttention
 from methods.fous.labelling import Prototypes, neighbour_loss
@@ -63,7 +64,7 @@ def test_prototypes_label_by_euclidean_distance_and_move_to_their_members():
         torch.tensor([[0.5, 0], [3, 0], [0, -1]]), (0, 254)
     )  # the second has the largest product
     prototypes.assign(F.pad(torch.tensor([[1.0, 0], [0, -1], [0, 1]]), (0, 254)))
-    assert prototypes.labels_of(torch.tensor([0, -2, 1, 2])).tolist() == [0, -2, 2, 0]
+    assert look_up(prototypes.labels, torch.tensor([0, -2, 1, 2])).tolist() == [0, -2, 2, 0]
     assert_close(prototypes.vectors[:, :2], torch.tensor([[0.5, 1 / 3], [3, 0], [0, -1]]))
     assert_close(prototypes.memory.rows, F.normalize(prototypes.vectors))
 

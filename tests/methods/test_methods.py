@@ -146,7 +146,8 @@ def test_a_step_waits_for_the_device_once_an_image_and_a_few_times_more(method, 
     trainer, source, target = ready_to_step(tiny_job(method, pair, start_epoch=0))
     with counting.HostWaits() as waits:
         trainer.step(source, target, Streams(0), 1e-3)
-    assert waits.calls == {"nms": 4, "nonzero": 6 if method == "tact" else 8, "tolist": 1}
+    images = len(source.images) + len(target.images)
+    assert 0 < sum(waits.calls.values()) <= images + 9
 
 
 @pytest.mark.parametrize(

@@ -160,13 +160,13 @@ def test_dscas_filter_is_the_releases():
 def test_dscas_proxies_are_the_releases():
     method, expected = DSCA(DSCAConfig(), replace(case.NETWORK, backbone="resnet18"), Streams(0)), RELEASED["dsca"]
     method.source_memory.reset(unit("source memory", 5))
-    method.target_memory.reset(unit("target memory", 7), torch.tensor(case.TARGET_CLASSES))
-    method.start_proxies()
+    features = unit("target memory", 7)
+    method.hybrid_memory.rebuild(features, np.array(case.TARGET_CLASSES), negatives=features[:0])
     extracted, embeddings = method.target_memory.rows.clone(), unit("rois", 8).requires_grad_()
     loss = method.target_reid(HeadOutputs({}, None, embeddings, torch.tensor([0, -2, 1, 4, 3, 2, -2, 0])))["reid"]
     loss.backward()
     method.commit()
     assert loss.item() == close(expected["proxies"]["loss"])
     assert probe("gradient", embeddings.grad) == close(expected["proxies"]["gradient"])
-    assert probe("memory", method.source_classes()) == close(expected["proxies"]["memory"])
+    assert probe("memory", method.hybrid_memory.class_vectors()) == close(expected["proxies"]["memory"])
     assert torch.equal(method.target_memory.rows, extracted)

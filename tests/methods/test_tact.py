@@ -9,8 +9,8 @@ from torch.utils.flop_counter import FlopCounterMode
 
 from common.data.batches import BACKGROUND, Batch, GroundTruth
 from common.runtime.streams import Streams
+from methods.tact.inversion import inverted
 from methods.tact.linking import CannotLinkClusterer
-from methods.tact.method import inverted
 from tests.helpers import ready_to_step, tiny_job
 
 
