@@ -6,15 +6,17 @@ import re
 import unicodedata
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from itertools import accumulate, zip_longest
 
 from tabulate import tabulate
 
 Cell = str | int | float | None
-NUMERIC = re.compile(r"[-+]?\d[^a-z]*$|not (run|given)$|none$|$")
+NUMERIC = re.compile(r"[-+]?\d[^a-z]*$|.* skipped\)$|not (run|given)$|left out$|none$|$")
 LATEX = str.maketrans(
     {character: f"\\{character}" for character in "&%$#_{}"}
     | {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}", "|": r"\textbar{}"}
     | {"<": r"\textless{}", ">": r"\textgreater{}", "±": r"$\pm$", "Δ": r"$\Delta$"}
+    | {"†": r"$^\dagger$", "‡": r"$^\ddagger$"}
 )
 
 
@@ -24,7 +26,15 @@ class Table:
     headers: list[str]
     rows: list[list[str]]
     notes: list[str] = field(default_factory=list)
-    bold: list[tuple[int, int]] = field(default_factory=list)  # rows and columns
+    bold: list[tuple[int, int]] = field(default_factory=list)  # each bold cell's row and column
+    rules: list[int] = field(default_factory=list)  # the rows that have a line above them
+    groups: list[tuple[str, int]] = field(default_factory=list)  # headings that each span so many columns
+
+    @property
+    def _flat_headers(self) -> list[str]:
+        """Where a format cannot span columns, a group's heading goes before the header of its first column."""
+        starts = [heading * (column == 0) for heading, span in self.groups for column in range(span)]
+        return [f"{start}: {header}" if start else header for start, header in zip_longest(starts, self.headers)]
 
     @property
     def _alignment(self) -> list[str]:
@@ -34,34 +44,49 @@ class Table:
     def _body(self, style: str, headers: list[str], rows: list[list[str]]) -> str:
         return tabulate(rows, headers, style, disable_numparse=True, colalign=self._alignment or None)
 
-    def _cells(self, escape: Callable[[str], str], strong: str) -> list[list[str]]:
-        headers, *rows = ([escape(" ".join(cell.split())) for cell in row] for row in (self.headers, *self.rows))
+    def _cells(self, headers: list[str], escape: Callable[[str], str], strong: str) -> list[list[str]]:
+        headers, *rows = ([escape(" ".join(cell.split())) for cell in row] for row in (headers, *self.rows))
         for row, column in self.bold:
             rows[row][column] = strong % rows[row][column]
         return [headers, *rows]
 
     def text(self) -> str:
-        return "\n".join([self.title, "", self._body("simple", self.headers, self.rows), "", *self.notes]).strip()
+        return "\n".join([self.title, "", self._body("simple", self._flat_headers, self.rows), "", *self.notes]).strip()
 
     def markdown(self) -> str:
-        headers, *rows = self._cells(_markdown, "**%s**")
+        headers, *rows = self._cells(self._flat_headers, _markdown, "**%s**")
         notes = "\n".join(_markdown(note) for note in self.notes)
         return f"## {_markdown(self.title)}\n\n{self._body('pipe', headers, rows)}\n\n{notes}".strip()
 
     def latex(self) -> str:
-        """Needs the packages booktabs and graphicx. The braces keep a row's first [ or * from the line break."""
-        headers, *rows = ("{}" + " & ".join(row) + r" \\" for row in self._cells(_latex, r"\textbf{%s}"))
+        """Return a float that needs the packages booktabs and graphicx."""
+        # The braces keep a row's first [ or * from being read as part of the line break before it.
+        cells = self._cells(self.headers, _latex, r"\textbf{%s}")
+        headers, *rows = ("{}" + " & ".join(row) + r" \\" for row in cells)
+        rows = ["\\midrule\n" * (place in self.rules) + row for place, row in enumerate(rows)]
         lines = [
             r"\begin{table}[htbp]",
             r"\centering",
             rf"\caption{{{_latex(self.title)}}}",
             r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%",
             rf"\begin{{tabular}}{{{''.join(side[0] for side in self._alignment) or 'l' * len(self.headers)}}}",
-            *(r"\toprule", headers, r"\midrule", *rows, r"\bottomrule", r"\end{tabular}}"),
+            *(r"\toprule", *self._latex_groups(), headers, r"\midrule", *rows, r"\bottomrule", r"\end{tabular}}"),
             rf"\par\smallskip{{\footnotesize {_latex(' '.join(self.notes))}\par}}",
             r"\end{table}",
         ]
         return "\n".join(lines)
+
+    def _latex_groups(self) -> list[str]:
+        if not self.groups:
+            return []
+        cells = [rf"\multicolumn{{{span}}}{{c}}{{{_latex(heading)}}}" for heading, span in self.groups]
+        ends = accumulate(span for _, span in self.groups)
+        lines = [
+            rf"\cmidrule(lr){{{end - span + 1}-{end}}}"
+            for (heading, span), end in zip(self.groups, ends, strict=True)
+            if heading
+        ]
+        return [" & ".join(cells) + r" \\", " ".join(lines)]
 
 
 def _latex(text: str) -> str:
@@ -73,7 +98,7 @@ def _markdown(text: str) -> str:
 
 
 def csv_text(headers: Sequence[str], rows: Sequence[Sequence[Cell]]) -> str:
-    """Text that a spreadsheet would take for a formula gets a leading apostrophe."""
+    """Return a CSV file's text. Text that a spreadsheet would take for a formula gets a leading apostrophe."""
     text = io.StringIO()
     csv.writer(text, lineterminator="\n").writerows(
         [f"'{cell}" if isinstance(cell, str) and cell.startswith(tuple("=+-@\t\r")) else cell for cell in row]
