@@ -3,69 +3,47 @@
 from pathlib import Path
 
 from benchmarks import cli
-from benchmarks.experiments.catalogue import EXPERIMENTS
-from benchmarks.profiling.cost_records import CostRecord
-from benchmarks.rendering.plots import draw
-from benchmarks.rendering.tables import Cell, Table, csv_text
-from benchmarks.reporting.claims import claim_tables
-from benchmarks.reporting.comparison import arrange, comparison_numbers, comparison_tables
-from benchmarks.reporting.cost_tables import cost_tables
-from benchmarks.reporting.figures import figures
-from benchmarks.reporting.matching import results
-from benchmarks.reporting.published import published_tables
-from benchmarks.reporting.studies import study_numbers, study_table
-from benchmarks.runs.records import Record
-from common.runtime.errors import UserError
-from common.runtime.files import write_text
+from benchmarks.rendering.tables import Table
+from benchmarks.reporting.loading import Loaded, load_records
+from benchmarks.reporting.reports import write_report
+from common.runtime.errors import UserError, some
 from common.runtime.progress import log
 
 
 def report(runs: Path, out: Path) -> list[Table]:
-    """Reads every record.json and cost-*.json below `runs`, and returns the tables of all runs and of the costs."""
-    if not runs.is_dir():
-        raise UserError(f"{runs}: no such folder. Make some runs first, with benchmarks.run or benchmarks.sweep.")
-    records = [Record.load(path) for path in sorted(runs.rglob("record.json"))]
-    costs = [CostRecord.load(path) for path in sorted(runs.rglob("cost-*.json"))]
-    if not records and not costs:
-        raise UserError(f"{runs}: it holds no finished run (no record.json)")
-    comparison, cost, arranged = comparison_tables(records), cost_tables(costs), arrange(records)
-    found = {name: results(experiment, arranged) for name, experiment in EXPERIMENTS.items()}
+    """Write all tables and figures for the records below `runs` into `out`, and return the main tables."""
+    return _write(load_records(runs), runs, out)
 
-    _write(out, "comparison", comparison, comparison_numbers(records))
-    _write(out, "cost", cost)
-    _write(out, "published", published_tables())
-    _write(out, "claims", claim_tables(found, costs))
-    for name, experiment in EXPERIMENTS.items():
-        numbers = [row for result in found[name] for row in study_numbers(experiment, result)]
-        _write(out, name, [study_table(experiment, result) for result in found[name]], numbers)
-    for stem, figure in figures(found).items():
-        draw(figure, out / stem)
+
+def _write(loaded: Loaded, runs: Path, out: Path) -> list[Table]:
+    if not (loaded.records or loaded.costs or loaded.experiments):
+        cause = f"all its records are damaged: {some(loaded.damaged)}" if loaded.damaged else "no record.json"
+        raise UserError(f"{runs}: it holds no finished run ({cause})")
+    tables = write_report(loaded, out)
     log.info("Wrote the tables and figures to %s", out)
-    return comparison + cost
-
-
-def _write(out: Path, name: str, tables: list[Table], numbers: list[dict[str, Cell]] | None = None) -> None:
-    """Without `numbers`, the CSV has the tables' cells as they stand."""
-    if not tables:
-        return
-    write_text(out / f"{name}.md", "\n\n".join(table.markdown() for table in tables) + "\n")
-    write_text(out / f"{name}.tex", "\n\n".join(table.latex() for table in tables) + "\n")
-    rows = numbers or [
-        {"title": table.title, **dict(zip(table.headers, row, strict=True))} for table in tables for row in table.rows
-    ]
-    headers = list(dict.fromkeys(header for row in rows for header in row))
-    write_text(out / f"{name}.csv", csv_text(headers, [[row.get(header) for header in headers] for row in rows]))
+    if loaded.damaged:
+        log.warning("To rebuild a damaged record, repeat the run or sweep command that made it.")
+    return tables
 
 
 def main() -> None:
     parser = cli.Parser("report", __doc__)
-    parser.add_argument("--runs", type=Path, default=Path("runs"), metavar="DIR", help="(default: runs)")
-    parser.add_argument("--out", type=Path, metavar="DIR", help="where they go (default: RUNS/tables)")
+    parser.add_argument(
+        "--runs",
+        type=Path,
+        default=Path("runs"),
+        metavar="DIR",
+        help="the folder to search for records, with all the folders below it (default: runs)",
+    )
+    parser.add_argument(
+        "--out", type=Path, metavar="DIR", help="the folder for the tables and figures (default: RUNS/tables)"
+    )
     parser.add_json()
     arguments = parser.parse_args()
-    tables = report(arguments.runs, arguments.out or arguments.runs / "tables")
+    loaded = load_records(arguments.runs)
+    tables = _write(loaded, arguments.runs, arguments.out or arguments.runs / "tables")
     if arguments.json:
-        cli.print_json({"tables": [vars(table) for table in tables]})
+        cli.print_json({"tables": [vars(table) for table in tables], "damaged": loaded.damaged})
     else:
         print("\n\n".join(table.text() for table in tables))
 

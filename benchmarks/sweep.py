@@ -1,112 +1,159 @@
-"""Make every run behind the named experiments, in both directions. Finished runs are skipped."""
+"""Make every run behind built-in experiments or experiment files. Finished runs are skipped."""
 
 import argparse
-import shutil
+import sys
 from pathlib import Path
 from typing import Any
 
 from benchmarks import cli
 from benchmarks.experiments.catalogue import EXPERIMENTS, STUDY
-from benchmarks.experiments.variants import Variant
-from benchmarks.runs.scoring import Scoring
-from benchmarks.sweeps.launchers import run_locally, visible_gpus
-from benchmarks.sweeps.planning import PlannedRun, estimate_seconds, plan_sweep, pretraining_folder
-from benchmarks.sweeps.slurm import run_on_slurm
+from benchmarks.experiments.files import suggestion
+from benchmarks.experiments.schema import MAX_SEEDS, Experiment, RowEntry
+from benchmarks.experiments.variants import settings_of
+from benchmarks.reporting.loading import load_records
+from benchmarks.reporting.reports import write_file_reports
+from benchmarks.sweeps.experiment_files import open_experiment_file
+from benchmarks.sweeps.planning import Plan, plan_sweep
+from benchmarks.sweeps.preparation import prepare_launch
+from benchmarks.sweeps.request import SweepRequest
+from benchmarks.sweeps.running import run_sweep
+from benchmarks.sweeps.slurm_options import parse_options
 from common.runtime.errors import UserError
 from common.runtime.progress import log
 from common.settings import flag
 from methods import METHODS
 
-
-def sweep(runs: list[PlannedRun], out: Path, slurm: dict[str, Any] | None = None) -> dict[Path, str]:
-    """Make the unfinished runs. One that fails stops no other. Returns each failure by the run's folder."""
-    todo = [run for run in runs if not run.finished]
-    log.info("%d runs, of which %d are finished", len(runs), len(runs) - len(todo))
-    failures: list[str | None] = []
-    commands = [run.command for run in todo]
-    if todo and slurm is None:
-        failures = run_locally(commands, [run.folder / "output.txt" for run in todo], visible_gpus())
-    elif todo and slurm is not None:
-        failures = run_on_slurm(commands, out / "slurm", slurm)
-    if not any(failures):
-        for shared in {run.pretraining for run in runs if run.pretraining}:
-            shutil.rmtree(pretraining_folder(out, shared), ignore_errors=True)
-    return {run.folder: failure for run, failure in zip(todo, failures, strict=True) if failure}
+# Each of these flags replaces the experiment's key of the same name.
+OPTIONS = ("source", "target", "both", "recipe", "seeds", "protocol", "true_boxes", "cbgm")
 
 
-def _option(text: str) -> tuple[str, int | str]:
-    key, equals, value = text.partition("=")
-    if not equals:
-        raise argparse.ArgumentTypeError(f"expected KEY=VALUE, got '{text}'")
-    return key, int(value) if value.isdecimal() else value
-
-
-def parse(command: str = "sweep", description: str | None = __doc__) -> tuple[argparse.Namespace, dict[str, Any]]:
-    epilog = "A method's own settings, as `run --method M --help` lists them, apply to each method that has them."
+def _parser(command: str, description: str | None) -> cli.Parser:
+    epilog = (
+        "Flags override what an experiment file says. A method's own settings, as `run --method M --help` lists them, "
+        "apply to each method that has them."
+    )
     parser = cli.Parser(command, description, epilog=epilog)
     parser.add_argument(
         "experiments",
         nargs="*",
         metavar="EXPERIMENT",
-        help=f"{', '.join(EXPERIMENTS)}, or study for all but the tuning (default: main)",
+        help=f"an experiment file (FILE.toml), or a built-in experiment: {', '.join(EXPERIMENTS)}, "
+        "or study for all that are scored on the test split (default: main)",
     )
     parser.add_argument(
-        "--method", nargs="+", default=[], metavar="M", help="these methods, instead of or beside those"
+        "--method",
+        nargs="+",
+        default=[],
+        metavar="M",
+        help="run these methods with their defaults, in place of the experiment main or beside the named experiments",
     )
     parser.add_pair()
-    parser.add_argument("--seeds", type=int, default=1, metavar="N", help="seeds 0 to N-1 (default: 1)")
+    parser.add_argument(
+        "--both",
+        action=argparse.BooleanOptionalAction,
+        help="also run with source and target swapped (default: yes, unless an experiment file names its data)",
+    )
+    parser.add_argument("--seeds", type=int, metavar="N", help="run each row with the seeds 0 to N-1 (default: 1)")
     parser.add_scoring()
-    parser.add_argument("--dry-run", action="store_true", help="only list the unfinished runs, and estimate their time")
+    parser.add_argument(
+        "--dry-run",
+        action="store_true",
+        help="start nothing: check the data and the settings, list the unfinished runs, and estimate their time",
+    )
     parser.add_argument(
         "--slurm",
         nargs="*",
-        type=_option,
         metavar="KEY=VALUE",
-        help="submit to Slurm, with submitit's parameters, such as slurm_partition=gpu timeout_min=600",
+        help="submit each run to Slurm. The pairs are submitit's parameters, such as slurm_partition=gpu "
+        "timeout_min=600 'slurm_setup=module load cuda'",
     )
     parser.add_out()
     parser.add_json()
-    arguments, settings = parser.parse_with_settings(cli.named_methods(), unless_help=METHODS)
-    if unknown := [name for name in arguments.experiments if name not in (*EXPERIMENTS, "study")]:
-        raise UserError(f"unknown experiment '{unknown[0]}'. Choose from {', '.join(EXPERIMENTS)}, study.")
-    if arguments.seeds < 1:
-        raise UserError("--seeds must be at least 1")
-    names = arguments.experiments or ([] if arguments.method else ["main"])
-    names = [own for name in names for own in (STUDY if name == "study" else [name])]
-    arguments.variants = [variant for name in names for variant in EXPERIMENTS[name].variants]
-    arguments.variants += map(Variant, arguments.method)
-    usable = {name for variant in arguments.variants for name in variant.given(settings).settings}
+    return parser
+
+
+def parse(command: str = "sweep", description: str | None = __doc__) -> tuple[argparse.Namespace, list[SweepRequest]]:
+    """Return the command's arguments, and each experiment that it asks for."""
+    # The files are read first, because their methods' settings become flags.
+    words = [] if {"-h", "--help"} & set(sys.argv) else sys.argv[1:]
+    files = {
+        word: open_experiment_file(Path(word)) for word in words if word.lower().endswith(".toml") and word[0] != "-"
+    }
+    in_files = [entry.method for request in files.values() for entry in request.experiment.rows if entry.method]
+    parser = _parser(command, description)
+    arguments, settings = parser.parse_with_settings([*cli.named_methods(), *in_files], unless_help=METHODS)
+    if arguments.seeds is not None and not 1 <= arguments.seeds <= MAX_SEEDS:
+        raise UserError(f"--seeds must be at least 1 and at most {MAX_SEEDS}")
+    if swallowed := [word for word in files if word not in arguments.experiments]:
+        raise UserError(f"{swallowed[0]} was read as the value of a flag. Put it before all flags.")
+
+    requests = []
+    for name in dict.fromkeys(arguments.experiments or ([] if arguments.method else ["main"])):
+        if name not in (*files, *EXPERIMENTS, "study"):
+            hint = suggestion(name, [*EXPERIMENTS, "study"])
+            raise UserError(f"unknown experiment '{name}'. {hint} An experiment file's name ends in .toml.")
+        built_in = STUDY if name == "study" else [name]
+        requests += [files[name]] if name in files else [SweepRequest(EXPERIMENTS[each]) for each in built_in]
+    if arguments.method:
+        requests.append(SweepRequest(Experiment(rows=[RowEntry(method=name) for name in arguments.method])))
+    if len({Path(word).stem for word in files}) < len(files):
+        raise UserError("two of the experiment files have one name, and so would their tables. Rename one.")
+    usable = {name for request in requests for variant in request.variants() for name in settings_of(variant.method)}
     if idle := settings.keys() - usable:
         raise UserError(f"none of these methods has the setting {flag(min(idle))}")
-    return arguments, settings
+    options = {name: value for name in OPTIONS if (value := getattr(arguments, name))}
+    options |= {"both": False} if arguments.both is False else {}
+    return arguments, [request.with_command_line(options, settings) for request in requests]
 
 
-def execute(arguments: argparse.Namespace, settings: dict[str, Any]) -> int:
-    scoring = Scoring(arguments.protocol, arguments.true_boxes, arguments.cbgm)
-    pair, recipe = cli.pair_and_recipe(arguments)
-    runs = plan_sweep(arguments.variants, pair, recipe, arguments.seeds, settings, scoring, arguments.out)
-    slurm = None if arguments.slurm is None else dict(arguments.slurm)
-    failures = {} if arguments.dry_run else sweep(runs, arguments.out, slurm)
-    seconds = estimate_seconds(runs) if arguments.dry_run else None
+def execute(arguments: argparse.Namespace, requests: list[SweepRequest], write_tables: bool = True) -> int:
+    """Plan the sweep and run it, or only list it, and return the exit status."""
+    slurm = None if arguments.slurm is None else parse_options(arguments.slurm)
+    plan = plan_sweep(requests, arguments.out, slurm)
+    if arguments.dry_run:
+        _list(plan, arguments.json)
+        return 0
+    setups = [run.job.setup for run in plan.runs if not run.finished]
+    for recipe in dict.fromkeys(setup.recipe for setup in setups):
+        named = all(request.recipe_was_named for request in requests if request.recipe in (recipe, "paper"))
+        prepare_launch([setup for setup in setups if setup.recipe == recipe], recipe, named, slurm)
+    for swept in plan.experiments:  # before the runs, so that `report` can show a sweep that is under way
+        swept.save(swept.path(arguments.out))
+    failures = run_sweep(plan.runs, arguments.out, slurm)
+    tables = []
+    if plan.experiments and write_tables:
+        tables = write_file_reports(load_records(arguments.out), plan.experiments, arguments.out / "tables")
+        log.info("Wrote the tables and figures to %s", arguments.out / "tables")
     if arguments.json:
-        listed = [
-            {
-                "command": str(run),
-                "folder": str(run.folder),
-                "finished": run.finished,
-                "failure": failures.get(run.folder),
-            }
-            for run in runs
-        ]
-        cli.print_json({"runs": listed, "estimated_seconds": seconds})
-    elif arguments.dry_run:
-        print(*(run for run in runs if not run.finished), sep="\n")
+        _print_json(plan, failures)
     else:
-        print(f"{len(runs) - len(failures)} of {len(runs)} runs finished")
-        for run in runs:
-            if run.folder in failures:
-                print(f"failed ({failures[run.folder]}): {run}")
-    return 1 if failures else 0
+        for table in tables:
+            print(table.text(), end="\n\n")
+        print(f"{failures.count(None)} of {len(plan.runs)} runs finished")
+        for run, failure in zip(plan.runs, failures, strict=True):
+            if failure:
+                print(f"failed ({failure}): {run}")
+    return 1 if any(failures) else 0
+
+
+def _list(plan: Plan, as_json: bool) -> None:
+    from benchmarks.sweeps.estimate import estimate_sweep  # it imports torch
+
+    estimate = estimate_sweep(plan.runs)
+    if as_json:
+        _print_json(plan, [None] * len(plan.runs), estimate.seconds, estimate.disk_bytes)
+    else:
+        print(*(run for run in plan.runs if not run.finished), sep="\n")
+
+
+def _print_json(
+    plan: Plan, failures: list[str | None], seconds: float | None = None, disk_bytes: float | None = None
+) -> None:
+    runs: list[dict[str, Any]] = [
+        {"command": str(run), "folder": str(run.folder), "finished": run.finished, "failure": failure}
+        for run, failure in zip(plan.runs, failures, strict=True)
+    ]
+    cli.print_json({"runs": runs, "estimated_seconds": seconds, "estimated_disk_bytes": disk_bytes})
 
 
 if __name__ == "__main__":

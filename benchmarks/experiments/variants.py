@@ -1,46 +1,48 @@
-"""A variant is a method with some settings. An experiment is the variants behind one table."""
+"""A variant is a method with some settings. It stands for one row of a table."""
 
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 from common.settings import field_names
 from common.training.config import SHARED_CONFIGS
-from common.training.recipes import Recipe
 from methods import find_method
+
+PREDICTIONS = "predictions"  # takes the method's place in a row that scores files from other code
+GPU_RECIPES = ("paper", "equal")
 
 
 @dataclass(frozen=True)
 class Variant:
     method: str
     settings: dict[str, Any] = field(default_factory=dict)
-    label: str = ""  # unless given, the method's title
-    column: str | None = None  # the only one that it runs for: "small", "target PRW" or "target CUHK-SYSU"
-    equal: bool = False  # `equal` takes the place of the `paper` recipe
-    validation: bool = False  # scored on the validation split
+    label: str = ""  # unless it is given, the table shows the method's title and `settings`
+    name: str = ""  # what claims call it; no two rows of a table share one
+    row: int = 0  # the place of the entry in its experiment's `rows`, which a grid turns into several variants
+    point: dict[str, Any] = field(default_factory=dict)  # those of `settings` that come from a grid
+    only: str | None = None  # "small", "target PRW" or "target CUHK-SYSU", if it does not run everywhere
     published: tuple[str, str] | None = None  # its file in results/published, and that row's first cell
 
     def given(self, settings: dict[str, Any]) -> "Variant":
-        """With those of the user's `settings` that this method has. Its own come first."""
-        configs = (find_method(self.method).Config, *SHARED_CONFIGS.values())
-        known = {name for config in configs for name in field_names(config)}
-        usable = {name: value for name, value in settings.items() if name in known}
-        return replace(self, settings=usable | self.settings)
+        """Return the variant with those of `settings` that its method has and that it does not set itself."""
+        known = settings_of(self.method)
+        return replace(self, settings={name: settings[name] for name in settings if name in known} | self.settings)
 
-    def runs_for(self, recipe: Recipe | str, recipe_column: str) -> bool:
-        return self.column in (None, "small" if recipe == "small" else recipe_column)
+    def runs_for(self, recipe: str, recipe_column: str) -> bool:
+        """Return whether the row belongs in a table of this recipe. "small" stands for every recipe for a CPU."""
+        return self.only in (None, recipe_column if recipe in GPU_RECIPES else "small")
 
 
-@dataclass(frozen=True)
-class Experiment:
-    title: str
-    variants: list[Variant]  # each is compared with the first
-    axis: str | None = None  # a setting to plot mAP against
-    costs: bool = False  # whether its table shows them
-    recipes: tuple[Recipe, ...] = ("paper", "equal", "small")  # those that it gets a table for
-    notes: tuple[str, ...] = ()
+def settings_of(method: str) -> set[str]:
+    """Return the names of the method's settings, the shared ones included."""
+    if method == PREDICTIONS:
+        return set()
+    return {name for config in (find_method(method).Config, *SHARED_CONFIGS.values()) for name in field_names(config)}
 
 
 def cost_variants(methods: list[str]) -> list[Variant]:
-    """FOUS's paper can be read as dropping the source once labelling starts, so its cost is shown both ways."""
-    variants = [Variant(method) for method in dict.fromkeys(methods)]
-    return variants + [Variant("fous", {"keep_source": False})] * ("fous" in methods)
+    """Return each method with its defaults, and with each of its `Method.cost_variants`."""
+    return [
+        Variant(method, dict(settings))
+        for method in dict.fromkeys(methods)
+        for settings in ({}, *find_method(method).cost_variants)
+    ]

@@ -1,23 +1,27 @@
 """The table of cost records."""
 
 import statistics
-from collections import defaultdict
 from collections.abc import Iterable
 
 from benchmarks.profiling.cost_records import CostRecord
 from benchmarks.rendering.tables import Table
+from benchmarks.reporting.frames import grouped
 from benchmarks.runs.records import table_order
 from common.settings import as_flags
 
 
 def cost_tables(records: Iterable[CostRecord]) -> list[Table]:
-    groups = defaultdict(list)
-    for record in sorted(records, key=lambda r: (table_order(r.method), len(r.changes), as_flags(r.changes))):
-        height, width = record.image
-        groups[
-            f"Cost: {record.recipe} recipe, {width}x{height}, {record.config['precision']}, {record.hardware}"
-        ].append(record)
-    return [_table(title, group) for title, group in sorted(groups.items())]
+    """Return a table for each recipe, image size, precision and machine."""
+
+    def order(record: CostRecord) -> tuple:
+        return _title(record), table_order(record.method), len(record.changes), as_flags(record.changes)
+
+    return [_table(_title(group[0]), group) for group in grouped(sorted(records, key=order), _title)]
+
+
+def _title(record: CostRecord) -> str:
+    height, width = record.image
+    return f"Cost: {record.recipe} recipe, {width}x{height}, {record.config['precision']}, {record.hardware}"
 
 
 def _table(title: str, records: list[CostRecord]) -> Table:

@@ -1,42 +1,34 @@
 """Figures from the papers. They stand beside measured ones only on the real datasets, in columns of their own."""
 
-import csv
-from pathlib import Path
-
+from benchmarks.experiments.published import read_published
+from benchmarks.experiments.variants import GPU_RECIPES
 from benchmarks.rendering.tables import Table
 from benchmarks.runs.records import ScoredRecord
 
-FOLDER = Path(__file__).parents[2] / "results/published"  # the wheel has it at the same place
 KINDS = {"UDA": "domain adaptive", "boxes only": "boxes without identities", "full": "full supervision"}
 TABLES = {
     "ddam_table3": "DDAM-PS's components",
     "ddam_table4": "DDAM-PS on a share of the target",
     "fous_claims": "FOUS's ablations and costs, from its prose; the tables' cells were not obtainable",
 }
-# The papers' settings: the source's training images, the protocol and its queries.
+# The papers' two settings are recognised by the source's training images, the protocol and its number of queries.
 BENCHMARKS = {(11206, "all-cameras", 2057): "prw", (5704, "gallery-100", 2900): "cuhk"}
 
 
-def _read(name: str) -> list[dict[str, str]]:
-    return list(csv.DictReader((FOLDER / f"{name}.csv").read_text("utf-8").splitlines()))
-
-
-def published_row(name: str, first_cell: str) -> dict[str, str]:
-    return next(row for row in _read(name) if next(iter(row.values())) == first_cell)
-
-
 def benchmark_of(record: ScoredRecord) -> str | None:
-    """The prefix of the published columns that this run can be held against, if any."""
-    how = record.evaluation
-    if record.data.synthetic or record.recipe == "small" or how.true_boxes or how.cbgm:
+    """Return the prefix of the published columns that this run can be held against, if any."""
+    scoring = record.evaluation
+    if record.data.synthetic or record.recipe not in GPU_RECIPES or scoring.true_boxes or scoring.cbgm:
         return None
-    return BENCHMARKS.get((record.data.source_image_count, how.protocol, how.queries + how.queries_left_out))
+    return BENCHMARKS.get(
+        (record.data.source_image_count, scoring.protocol, scoring.queries + scoring.queries_left_out)
+    )
 
 
 def published_tables() -> list[Table]:
-    methods = _read("methods")
+    methods = read_published("methods")
     groups = {title: [row for row in methods if row["supervision"] == kind] for kind, title in KINDS.items()}
-    groups |= {title: _read(name) for name, title in TABLES.items()}
+    groups |= {title: read_published(name) for name, title in TABLES.items()}
     return [_table(f"Published, not measured here: {title}", rows) for title, rows in groups.items()]
 
 

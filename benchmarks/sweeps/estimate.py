@@ -6,7 +6,9 @@ from benchmarks.profiling.measurement import timings
 from benchmarks.profiling.workload import Workload, sizes_for
 from benchmarks.runs.job import Job
 from benchmarks.runs.setup import resolve
+from benchmarks.sweeps.planning import PlannedRun
 from common.inference.predictor import Predictor
+from common.runtime.progress import log
 from common.runtime.streams import Streams
 from common.settings import field_names
 from common.training.config import ExecutionConfig, TrainingConfig
@@ -59,3 +61,19 @@ def measure_pace(job: Job) -> Pace:
     image = work.batch(labelled=False, count=1)
     (inference,) = timings(lambda: predictor.candidates(image, predictor.features(image), limit=10), 1, setup.runtime)
     return Pace(0.42 * late, early, late, inference, setup.runtime.hardware)  # a baseline's share of the FLOPs
+
+
+@dataclass(frozen=True)
+class Estimate:
+    seconds: float
+    disk_bytes: float | None = None
+
+
+def estimate_sweep(runs: list[PlannedRun]) -> Estimate:
+    """Estimate the time of the unfinished runs, and log it."""
+    if not (jobs := [run.job for run in runs if not run.finished and run.job.setup.trains]):
+        return Estimate(0)
+    pace = measure_pace(jobs[0])
+    seconds = sum(map(pace.seconds, jobs))
+    log.info("%d runs are unfinished: they take roughly %.0f minutes on %s", len(jobs), seconds / 60, pace.hardware)
+    return Estimate(round(seconds))

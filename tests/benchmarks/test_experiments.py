@@ -5,11 +5,13 @@ import shutil
 import pytest
 import torch
 
-from benchmarks.experiments.catalogue import EXPERIMENTS, OWN_SCHEDULE, STUDY
+from benchmarks.experiments.catalogue import EXPERIMENTS, STUDY
+from benchmarks.experiments.variants import cost_variants
+from benchmarks.reporting.matching import has_own_schedule
 from benchmarks.runs.execution import run_job
-from benchmarks.runs.scoring import Scoring
 from benchmarks.runs.setup import resolve
 from benchmarks.sweeps.planning import plan_sweep
+from benchmarks.sweeps.request import SweepRequest
 from common.data.batches import load_batches
 from common.data.views import View
 from common.inference.passes import Inference
@@ -33,11 +35,11 @@ def test_each_row_is_another_run_and_a_range_starts_with_the_recipes_value(recip
             assert not (experiment.axis and setups[0].changed), name
 
 
-def test_the_list_of_methods_with_their_own_schedule_is_right():
-    def settings(method, recipe):
-        return [resolve(method, recipe, transfer, {}).recorded_settings() for transfer in TRANSFERS]
-
-    assert tuple(name for name in METHODS if settings(name, "paper") != settings(name, "equal")) == OWN_SCHEDULE
+def test_a_methods_schedule_and_cost_variants_come_from_its_class():
+    published = ("source-only", "daps", "ddam", "fous", "dsca", "oracle", "not_importable:Here")
+    assert [name for name in published if has_own_schedule(name)] == ["ddam", "fous", "dsca", "not_importable:Here"]
+    variants = [(variant.method, variant.settings) for variant in cost_variants(["daps", "fous", "daps"])]
+    assert variants == [("daps", {}), ("fous", {}), ("fous", {"keep_source": False})]
 
 
 @pytest.mark.parametrize(
@@ -77,14 +79,15 @@ def test_late_settings_do_not_reach_a_step_of_the_warm_up(method, pair):
 def test_other_networks_seeds_schedules_and_data_share_nothing(pair):
     no_mixer = dict.fromkeys(("memory_bridge", "feature_bridge", "disparity"), False)
     changes = [{}, {"seed": 1}, {"decoupled_nae": False}, no_mixer, {"epochs": 4}, {"target_fraction": 0.5}]
-    jobs = [tiny_job("ddam", pair, **own) for own in changes]
+    jobs = [tiny_job("ddam", pair, **change) for change in changes]
     jobs += [tiny_job("ddam", pair[::-1]), *(tiny_job(name, pair) for name in ("daps", "source-only"))]
     assert len({job.pretraining for job in jobs}) == len(jobs)
     assert tiny_job("oracle", pair).pretraining is None
 
 
 def test_a_sweep_runs_each_warm_up_first_and_once(pair, tmp_path):
-    runs = plan_sweep(EXPERIMENTS["ddam-table3"].variants, tuple(map(str, pair)), "small", 1, {}, Scoring(), tmp_path)
+    options = {"source": [str(pair[0])], "target": str(pair[1]), "recipe": "small"}
+    runs = plan_sweep([SweepRequest(EXPERIMENTS["ddam-table3"]).with_command_line(options, {})], tmp_path).runs
     sharing = [run.pretraining for run in runs if "--warm-ups" in run.command]
     assert (len(runs), len(sharing), len(set(sharing))) == (16, 10, 2)
     assert len({run.job.pretraining for run in runs[:8]}) == 8
@@ -96,7 +99,7 @@ def test_a_dry_run_of_the_study_lists_its_runs_and_estimates_their_time(pair, tm
     status, out, err = call("sweep", ["study", *flags, "--dry-run", "--json"], monkeypatch, capsys)
     listed = json.loads(out)
     assert status == 0 and listed["estimated_seconds"] > 0 and "they take roughly" in err
-    assert {run["command"].split()[4] for run in listed["runs"]} == set(METHODS)
+    assert {run["command"].split()[4] for run in listed["runs"]} == set(METHODS) - {"off-the-shelf", "label-free"}
     assert len(listed["runs"]) > 2 * len(STUDY)
     assert not (tmp_path / "runs").exists()
 

@@ -10,54 +10,28 @@ from scipy import stats
 from benchmarks.experiments.catalogue import EXPERIMENTS
 from benchmarks.profiling.cost_records import CostRecord
 from benchmarks.report import report
-from benchmarks.reporting.claims import claim_tables
-from benchmarks.reporting.comparison import arrange
-from benchmarks.reporting.figures import figures
+from benchmarks.reporting.cost_claims import cost_claim_tables
+from benchmarks.reporting.figures import grid_figure
 from benchmarks.reporting.intervals import difference
-from benchmarks.reporting.matching import results
-from benchmarks.reporting.studies import study_numbers, study_table
-from benchmarks.runs.records import Record
+from benchmarks.reporting.studies import study_numbers
+from methods import METHODS
+from tests.benchmarks.made_up import claims, edited, empty_figure, made_up, results, save, tables
 from tests.helpers import ROOT
-
-SAMPLE = Record.load(ROOT / "tests/data/format-1/record.json")
-
-
-def made_up(method, level, seeds=3, back=False, noise=3, recipe="small", **changes):
-    """Runs whose 40 identities score about `level`. The identities' difficulties are shared, the noise is not."""
-    records = []
-    for seed in range(seeds):
-        name = f"{method} {seed} {back} {changes}"
-        aps = level + np.linspace(-20, 20, 40) + np.random.default_rng(list(name.encode())).normal(0, noise, 40)
-        how = {"identity_ap": aps.tolist(), "identity_queries": [2] * 40, "gallery_map": {12: level + 9, 25: level}}
-        fields = {"identity": name, "method": method, "title": method, "seed": seed, "recipe": recipe}
-        fields |= {"changes": changes, "config": SAMPLE.config | changes, "diagnostics": [{}, {"pair F": level}]}
-        fields |= {"source": "b", "target": "a"} if back else {"source": "a", "target": "b"}
-        fields["metrics"] = SAMPLE.metrics.model_copy(update={"mAP": aps.mean(), "top1": 80.0})
-        records.append(SAMPLE.model_copy(update=fields | {"evaluation": SAMPLE.evaluation.model_copy(update=how)}))
-    return records
-
-
-def tables(name, records):
-    return [study_table(EXPERIMENTS[name], result) for result in results(EXPERIMENTS[name], arrange(records))]
-
-
-def experiments(records):
-    return {name: results(experiment, arrange(records)) for name, experiment in EXPERIMENTS.items()}
 
 
 def test_on_one_seed_the_interval_is_scipys_paired_bootstrap():
     first, second = made_up("ddam", 32, seeds=1), made_up("daps", 30, seeds=3)
-    found = difference(first, second)
+    gap = difference(first, second)
     gaps = np.subtract(first[0].evaluation.identity_ap, second[0].evaluation.identity_ap)
     expected = stats.bootstrap((gaps,), np.mean, method="percentile", rng=0).confidence_interval
-    assert (found.mean, found.seeds) == (pytest.approx(gaps.mean()), 1)
-    assert (found.low, found.high) == pytest.approx(expected, abs=0.1)
+    assert (gap.mean, gap.seeds) == (pytest.approx(gaps.mean()), 1)
+    assert (gap.low, gap.high) == pytest.approx(expected, abs=0.1)
 
 
 def test_seeds_that_disagree_widen_the_interval():
     runs = [made_up("ddam", level, noise=0)[seed] for seed, level in enumerate((28, 33, 38))]
-    found = difference(runs, made_up("daps", 30, noise=0))
-    assert (found.mean, found.low, found.high) == pytest.approx((3, -2, 8))
+    gap = difference(runs, made_up("daps", 30, noise=0))
+    assert (gap.mean, gap.low, gap.high) == pytest.approx((3, -2, 8))
 
 
 @pytest.mark.parametrize(("level", "seeds", "bold"), [(40, 3, True), (30.2, 3, False), (40, 1, False)])
@@ -79,9 +53,10 @@ def test_rows_find_their_own_runs_and_the_rest_say_not_run():
 
 
 def test_runs_from_before_a_recipe_changed_are_not_mixed_into_an_ablation():
-    earlier = [r.model_copy(update={"changes": {}}) for r in made_up("fous", 10, confidence=0.123)]
+    earlier = edited(made_up("fous", 10, confidence=0.123), changes={})
     (table,) = tables("fous-table5", earlier + made_up("fous", 30, 1, noise=0) + made_up("fous", 25, attention="eca"))
     assert table.rows[0][1] == "30.0"
+    assert "fous, 3 older runs with other settings (confidence)" in table.notes[-1]
 
 
 def test_a_run_that_is_the_same_on_both_schedules_stands_in_both_tables():
@@ -95,11 +70,7 @@ def test_a_run_that_is_the_same_on_both_schedules_stands_in_both_tables():
 def test_published_figures_stand_beside_measured_ones_only_on_the_real_datasets():
     records = made_up("daps", 30, noise=0, recipe="paper") + made_up("ddam", 37, noise=0, recipe="paper")
     assert "published mAP" not in tables("ddam-table2", records)[0].headers
-    data = SAMPLE.data.model_copy(update={"synthetic": False, "source_image_count": 11206})
-    on_prw = [
-        record.model_copy(update={"data": data, "evaluation": record.evaluation.model_copy(update={"queries": 2057})})
-        for record in records
-    ]
+    on_prw = edited(records, data={"synthetic": False, "source_image_count": 11206}, evaluation={"queries": 2057})
     assert [row[-5:] for row in tables("ddam-table2", on_prw)[0].rows] == [
         ["34.7", "-4.7", "80.6", "-0.6", "DDAM-PS Table 2"],
         ["36.7", "+0.3", "81.2", "-1.2", "DDAM-PS Table 2"],
@@ -109,16 +80,16 @@ def test_published_figures_stand_beside_measured_ones_only_on_the_real_datasets(
 def test_tables_and_curves_keep_the_seeds_that_every_row_has():
     records = [made_up("fous", level, noise=0, start_epoch=2)[seed] for seed, level in enumerate((30, 50, 70))]
     records += made_up("fous", 32, 1, noise=0, start_epoch=3)
-    name, found = "fous-figure5b", experiments(records)
+    name = "fous-figure5b"
     (table,) = tables(name, records)
     assert [row[:3] for row in table.rows if row[1] != "not run"] == [
         ["2", "30.0", ""],
         ["3", "32.0", "+2.0 [+2.0, +2.0]"],
     ]
     assert any("Only the seeds" in note for note in table.notes)
-    assert [row["seeds"] for row in study_numbers(EXPERIMENTS[name], found[name][0])] == [0, 1, 1, 0]
-    figure = figures(found)[name]
-    np.testing.assert_allclose(figure.panels[0].series["mAP"], [(2, 30, 0), (3, 32, 0)])
+    assert [row["seeds"] for row in study_numbers(EXPERIMENTS[name], results(name, records)[0])] == [0, 1, 1, 0]
+    figure = grid_figure(EXPERIMENTS[name], results(name, records))
+    np.testing.assert_allclose(figure.panels[0].series["fous"], [(2, 30, 0), (3, 32, 0)])
     assert figure.title.endswith("One seed.")
 
 
@@ -127,45 +98,111 @@ def test_rows_without_a_seed_in_common_stand_whole_and_get_no_difference():
     assert [row[1:3] for row in table.rows] == [["30.0", ""], ["40.0 ± 0.0", ""]]
 
 
-def test_a_claim_needs_both_directions_and_several_seeds():
-    records = []
+def test_a_claim_is_supported_contradicted_too_noisy_or_not_testable():
+    records = made_up("source-only", 10)
     for back in (False, True):
         records += made_up("daps", 30, back=back) + made_up("ddam", 40, back=back)
         records += made_up("fous", 25 if back else 40, back=back) + made_up("dsca", 50, 1, back)
-    verdicts = {row[0]: row[2] for row in claim_tables(experiments(records), [])[0].rows}
-    assert [verdicts[f"{name} beats DAPS"] for name in ("DDAM-PS", "FOUS", "DSCA")] == [
-        "supported",
-        "not supported",
-        "not testable: one seed",
+        records += made_up("fous", 25 if back else 40, back=back, attention="none")
+        records += made_up("fous", 60, back=back, label_flexible=False)
+    verdicts = {text: verdict for text, (verdict, _) in claims(records).items()}
+    assert verdicts["DDAM-PS beats DAPS"] == "supported"
+    assert verdicts["DAPS beats source only"] == "supported (one direction was run)"
+    assert verdicts["FOUS beats DAPS"] == "contradicted in one direction"
+    assert verdicts["Label-flexible training helps"] == "contradicted"
+    assert verdicts["Attention helps"] == "too noisy to tell"
+    assert verdicts["DSCA beats DAPS"] == "not testable: one seed"
+    assert verdicts["Alignment helps"] == verdicts["FOUS comes within 1 of its published mAP"] == "not testable"
+
+
+def test_a_claim_does_not_join_directions_that_were_run_with_other_flags():
+    records = made_up("daps", 30) + made_up("ddam", 40)
+    records += made_up("daps", 30, back=True, epochs=9) + made_up("ddam", 40, back=True, epochs=9)
+    assert claims(records)["DDAM-PS beats DAPS"][0] == "supported (one direction was run)"
+    assert claims(records[6:])["DDAM-PS beats DAPS"][1].endswith("(with --epochs 9)")
+
+
+def test_adding_a_method_changes_no_other_methods_claim_or_row(monkeypatch):
+    levels = {"source-only": 10, "daps": 30, "fous": 20, "dsca": 40}
+    records = [run for back in (False, True) for name in levels for run in made_up(name, levels[name], back=back)]
+
+    def every_row(records):
+        return [row for name in EXPERIMENTS for table in tables(name, records) for row in table.rows]
+
+    rows, verdicts, others = every_row(records), claims(records), dict(METHODS)
+    monkeypatch.setattr("benchmarks.runs.records.METHODS", {"new": "methods.daps:DAPS"} | others)
+    assert (every_row(records), claims(records)) == (rows, verdicts)
+    records += made_up("new", 35, seeds=1)
+    after = every_row(records)
+    assert ["new", f"{records[-1].metrics.mAP:.1f}"] in [row[:2] for row in after]
+    assert [row for row in after if row[0] != "new"] == rows
+    assert claims(records) == verdicts
+
+
+def test_both_directions_stand_side_by_side():
+    records = made_up("daps", 30, noise=0) + made_up("ddam", 20, noise=0)
+    records += made_up("daps", 50, 2, True, noise=0) + made_up("ddam", 55, 2, True, noise=0)
+    (table,) = tables("ddam-table2", records)
+    assert table.groups == [("", 1), ("a to b", 7), ("b to a", 7)]
+    assert [table.rows[1][column] for column in (1, 2, 7, 8, 9, 14)] == [
+        *("20.0 ± 0.0", "-10.0 [-10.0, -10.0]", "3"),
+        *("55.0 ± 0.0", "+5.0 [+5.0, +5.0]", "2"),
     ]
-    assert verdicts["Attention helps"] == verdicts["FOUS comes within 1 of its published mAP"] == "not testable"
+    assert table.bold == [(0, 1), (1, 8)]
+    assert r"\multicolumn{7}{c}{b to a}" in table.latex() and r"\cmidrule(lr){9-15}" in table.latex()
+    assert "b to a: mAP" in table.markdown()
+
+
+def test_a_reference_row_stands_apart_in_every_table_of_its_target():
+    reference = edited(
+        made_up("off-the-shelf", 60, 1, noise=0, recipe="paper"),
+        source=None,
+        data={"source": None, "target_images": "none"},
+        reference="uses COCO's labels",
+        steps=0,
+        cost={"step_seconds": None},
+    )
+    records = [made_up("daps", level, noise=0)[seed] for seed, level in enumerate((28, 30, 32))]
+    records += made_up("ddam", 40, noise=0) + reference
+    for name in ("ddam-table2", "equal"):
+        (table,) = tables(name, records)
+        assert table.rows[-1][:2] == ["off-the-shelf ‡", "60.0"] and table.rules == [len(table.rows) - 1]
+        assert any("COCO's labels" in note for note in table.notes)
+    (table,) = tables("ddam-table2", records)
+    assert [row[-1] for row in table.rows] == ["3", "3", "1"]
+    assert table.rows[-1][2] == "+30.0 [+28.0, +32.0]"
+    assert table.bold == [(1, 1)]
+    back = made_up("daps", 30, back=True) + made_up("ddam", 40, back=True)
+    assert len(tables("ddam-table2", back + reference)[0].rows) == 2
 
 
 def test_fous_cost_is_judged_against_daps_under_the_same_conditions():
     sample = CostRecord.load(ROOT / "tests/data/format-1/cost.json")
 
-    def cost(method, gflop, seconds, hardware="one", **changes):
+    def cost(method, gflop, seconds, hardware="one", spread=0.01, **changes):
         fields = {"method": method, "step_gflop": gflop, "step_seconds": seconds, "hardware": hardware}
+        fields["samples"] = {"step": [seconds - spread, seconds, seconds + spread]}
         config = sample.config | {"keep_source": True} | changes
         return sample.model_copy(update=fields | {"changes": changes, "config": config})
 
     costs = [cost("daps", 900, 90, "other"), cost("daps", 900, 90, rois=64), cost("daps", 100, 10)]
-    costs += [cost("fous", 101, 7), cost("fous", 45, 8, keep_source=False), cost("fous", 1, 1, "alone")]
-    (table,) = claim_tables({}, costs)
+    costs += [cost("fous", 101, 7), cost("fous", 45, 8, spread=1, keep_source=False), cost("fous", 1, 1, "alone")]
+    (table,) = cost_claim_tables(list(EXPERIMENTS.values()), costs)
     assert [[row[1], *row[3:]] for row in table.rows] == [
-        ["source kept", "not supported", "1.01"],
+        ["source kept", "contradicted", "1.01"],
         ["source kept", "supported", "0.70"],
         ["source dropped", "supported", "0.45"],
-        ["source dropped", "not supported", "0.80"],
+        ["source dropped", "too noisy to tell", "0.80"],
     ]
 
 
 @pytest.fixture(scope="module")
 def rendered(tmp_path_factory):
     root = tmp_path_factory.mktemp("rendered")
-    for index, record in enumerate(made_up("daps", 30) + made_up("ddam", 40)):
-        awkward = {"source": r"$\x{ 50%_é#&", "title": f"[{record.method}] ^~$"}
-        record.model_copy(update=awkward).save(root / f"{index}/record.json")
+    awkward = r"$\x{ 50%_é#&"
+    records = edited(made_up("daps", 30) + made_up("ddam", 40), source=awkward, title="[a] ^~$", diagnostics=[])
+    back = made_up("daps", 30, back=True) + made_up("ddam", 40, back=True)
+    save(records + edited(back, target=awkward, flaws=["100% of it_is wrong"], diagnostics=[]), root)
     report(root, root / "tables")
     return root
 
@@ -173,7 +210,7 @@ def rendered(tmp_path_factory):
 def test_rendering_twice_gives_the_same_bytes(rendered):
     report(rendered, rendered / "again")
     first, second = (
-        {path.name: path.read_bytes() for path in (rendered / own).iterdir()} for own in ("tables", "again")
+        {path.name: path.read_bytes() for path in (rendered / name).iterdir()} for name in ("tables", "again")
     )
     assert first == second
     assert {"gallery-size.png", "accuracy-cost.pdf", "equal.csv", "claims.tex"} <= first.keys()
@@ -189,8 +226,9 @@ def test_the_latex_compiles(rendered, tmp_path):
     assert done.returncode == 0, done.stdout[-800:]
 
 
-def test_the_committed_tables_are_what_the_committed_records_render(tmp_path):
+def test_the_committed_tables_are_what_the_committed_records_render(tmp_path, monkeypatch):
     """A figure's bytes depend on matplotlib's version, so only its name is compared."""
+    monkeypatch.setattr("benchmarks.reporting.outputs.draw", empty_figure)
 
     def content(folder):
         return {path.name: path.suffix in (".png", ".pdf") or path.read_text() for path in folder.iterdir()}

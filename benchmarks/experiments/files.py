@@ -1,0 +1,100 @@
+"""Reading experiments from TOML. A mistake is reported with its file, its row and its key."""
+
+import difflib
+import re
+import tomllib
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+from pydantic import ValidationError
+
+from benchmarks.experiments.schema import Claim, CostClaim, Experiment, PublishedClaim, RowEntry
+from common.runtime.errors import UserError, reading, some
+
+MAX_BYTES = 2**20
+LISTS = {"rows": RowEntry, "claims": Claim, "published_claims": PublishedClaim, "cost_claims": CostClaim}
+
+
+def read_toml(path: Path) -> dict[str, Any]:
+    with reading(path, "experiment file"):
+        if path.stat().st_size > MAX_BYTES:
+            raise UserError(f"{path}: it is over the limit of 1 MiB for an experiment file")
+        text = path.read_text("utf-8-sig")
+        try:
+            return tomllib.loads(text)
+        except tomllib.TOMLDecodeError as error:
+            raise UserError(f"{path}: {_place_of(error, text)}not valid TOML: {error}") from error
+
+
+def _place_of(error: tomllib.TOMLDecodeError, text: str) -> str:
+    """Return the row and the line of a syntax error, which TOML's own message gives by number alone."""
+    if not (match := re.search(r"at line (\d+)", str(error))):
+        return ""
+    lines = text.split("\n")[: int(match[1])]
+    headers = [line.replace(" ", "") for line in lines if line.lstrip().startswith("[")]
+    in_row = headers and headers[-1].lstrip("[").startswith("rows")
+    row = f"row {sum(header.startswith('[[rows]]') for header in headers)}, " if in_row else ""
+    return f"{row}`{lines[-1].strip()[:100]}`: "
+
+
+def parse_experiment(content: dict[str, Any], origin: str) -> Experiment:
+    """Return the checked experiment in a TOML table. `origin` starts each message."""
+    try:
+        experiment = Experiment.model_validate(content)
+    except ValidationError as error:
+        # A misspelt key also makes the right one missing, and is the more useful of the two to hear about.
+        fault = min(error.errors(), key=lambda fault: fault["type"] != "extra_forbidden")
+        raise UserError(f"{origin}: {_explain(dict(fault), content)}") from error
+    _check_names(experiment, origin)
+    return experiment
+
+
+def suggestion(word: str, known: Iterable[str]) -> str:
+    """Return a sentence that offers the nearest of the `known` words, or else lists them."""
+    choices = sorted(known)
+    nearest = difflib.get_close_matches(word, choices, 1)
+    return f"Did you mean {nearest[0]}?" if nearest else f"Choose from {some(choices, 100)}."
+
+
+def _explain(fault: dict[str, Any], content: dict[str, Any]) -> str:
+    keys, places, section = list(fault["loc"]), [], Experiment.model_fields
+    if len(keys) > 1 and keys[0] in LISTS:
+        kind, index, *keys = keys
+        entry = content[kind][index] if isinstance(content[kind][index], dict) else {}
+        name = entry.get("label") or entry.get("method") or entry.get("text")
+        places.append(f"{kind.removesuffix('s').replace('_', ' ')} {index + 1}" + (f' ("{name}")' if name else ""))
+        section = LISTS[kind].model_fields
+    if keys:
+        places.append(".".join(key for key in keys if isinstance(key, str)))
+    if fault["type"] == "value_error":  # from a row's own check, which names the key
+        return ", ".join([*places, fault["msg"].removeprefix("Value error, ")])
+    cause = f"{fault['msg']}, not {some([repr(fault['input'])[:80]])}"
+    if fault["type"] == "extra_forbidden":
+        cause = f"there is no such key. {suggestion(keys[-1], section)} A method's settings go under `settings`."
+    elif fault["type"] == "missing":
+        cause = "this key is missing"
+    return f"{', '.join(places)}: {cause}"
+
+
+def _check_names(experiment: Experiment, origin: str) -> None:
+    """Each row has a name of its own, and each name that a claim or the baseline uses is a row's."""
+    rows: dict[tuple[str, str | None], int] = {}
+    for variant in experiment.variants:
+        if (first := rows.setdefault((variant.name, variant.only), variant.row)) != variant.row:
+            place = experiment.describe_row(variant.row)
+            raise UserError(f'{origin}: {place}, label: row {first + 1} is called "{variant.name}" too')
+    used = [("baseline", experiment.baseline)] if experiment.baseline else []
+    for number, claim in enumerate(experiment.claims, 1):
+        used += [(f"claim {number}, better", claim.better), *((f"claim {number}, worse", row) for row in claim.worse)]
+    for number, published in enumerate(experiment.published_claims, 1):
+        used.append((f"published claim {number}, row", published.row))
+        if any(variant.name == published.row and not variant.published for variant in experiment.variants):
+            raise UserError(f'{origin}: published claim {number}, row: "{published.row}" has no key published')
+    for number, cost in enumerate(experiment.cost_claims, 1):
+        used.append((f"cost claim {number}, against", cost.against))
+        used += [(f"cost claim {number}, readings", row) for row in cost.readings.values()]
+    names = {name for name, _ in rows}
+    for place, name in used:
+        if name not in names:
+            raise UserError(f'{origin}: {place}: no row is called "{name}". {suggestion(name, names)}')
