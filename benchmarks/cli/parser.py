@@ -1,10 +1,9 @@
 """The commands' argument parser, with the flags that several commands share."""
 
 import argparse
-import itertools
 import sys
 import typing
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any, NoReturn
 
@@ -20,34 +19,23 @@ from methods import find_method
 
 
 class Parser(argparse.ArgumentParser):
+    """The parser of the command `python -m benchmarks.COMMAND`. A mistake raises a UserError."""
+
     def __init__(self, command: str, description: str | None, **options: Any) -> None:
         super().__init__(f"python -m benchmarks.{command}", description=description, allow_abbrev=False, **options)
+        self.flags_given: dict[argparse.Action, str] = {}
+        self.register("action", None, _StoreOnce)
+        self.register("action", argparse.BooleanOptionalAction, _SwitchOnce)
 
     def error(self, message: str) -> NoReturn:
         raise UserError(f"{message}. See {self.prog} --help.")
 
-    def parse_args(self, args: Iterable[str] | None = None, namespace: Any = None) -> Any:
-        words = list(sys.argv[1:] if args is None else args)
-        arguments = super().parse_args(words, namespace)
-        self._refuse_contradictions(words)
-        return arguments
-
-    def _refuse_contradictions(self, words: Sequence[str]) -> None:
-        """Of a flag that is given twice, argparse would keep the last value alone."""
-        words = list(itertools.takewhile(lambda word: word != "--", words))
-        seen: dict[argparse.Action, list[str]] = {}
-        for position, word in enumerate(words):
-            name, *attached = word.split("=", 1)
-            action = self._option_string_actions.get(name)
-            if action is None or isinstance(action, argparse._AppendAction):
-                continue
-            several = action.nargs in ("+", "*")
-            following = [*itertools.takewhile(lambda value: not value.startswith("--"), words[position + 1 :])]
-            count = len(following) if several else action.nargs if isinstance(action.nargs, int) else 1
-            given = [name, *(attached or following[:count])]
-            if seen.setdefault(action, given) != given:
-                advice = "Give it once, followed by all its values" if several else "Give it once"
-                self.error(f"{name} is given twice, as '{' '.join(seen[action])}' and '{' '.join(given)}'. {advice}")
+    def note_flag(self, action: argparse.Action, words: list[Any]) -> None:
+        """Refuse a flag that is given twice with different values, of which argparse would keep the last alone."""
+        given = " ".join(map(str, words))
+        if (earlier := self.flags_given.setdefault(action, given)) != given:
+            advice = "Give it once, followed by all its values" if action.nargs in ("+", "*") else "Give it once"
+            self.error(f"{action.option_strings[0]} is given twice, as '{earlier}' and '{given}'. {advice}")
 
     def add_json(self) -> None:
         self.add_argument("--json", action="store_true", help="print one JSON object to stdout, and nothing else")
@@ -126,6 +114,23 @@ class Parser(argparse.ArgumentParser):
         for config in configs.values():
             build(config, given)  # a wrong value is refused before any data is read
         return arguments, given
+
+
+class _StoreOnce(argparse.Action):
+    """The action of every flag that takes values."""
+
+    def __call__(self, parser: Any, namespace: argparse.Namespace, values: Any, flag: str | None = None) -> None:
+        if flag:
+            parser.note_flag(self, [flag, *(values if isinstance(values, list) else [values])])
+        setattr(namespace, self.dest, values)
+
+
+class _SwitchOnce(argparse.BooleanOptionalAction):
+    """The action of a pair of flags such as --enlarge and --no-enlarge."""
+
+    def __call__(self, parser: Any, namespace: argparse.Namespace, values: Any, flag: str | None = None) -> None:
+        parser.note_flag(self, [flag])
+        super().__call__(parser, namespace, values, flag)
 
 
 def named_methods() -> list[str]:

@@ -1,4 +1,4 @@
-"""Carrying out a job: train or resume, evaluate, and record."""
+"""Carrying out a job from start to end: finding earlier work, training, scoring, and saving the record."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -8,15 +8,14 @@ from pathlib import Path
 import torch
 
 from benchmarks.runs import training
-from benchmarks.runs.damage import find_damage, has_final_weights
-from benchmarks.runs.folders import RunFolder, locate
+from benchmarks.runs.finishing import record_trained, record_untrained
+from benchmarks.runs.folders import RunFolder, locate, sole_writer
 from benchmarks.runs.job import Job
-from benchmarks.runs.locking import sole_writer
 from benchmarks.runs.loggers import Logger, Loggers, RunInfo
-from benchmarks.runs.manifest import ImageList, Manifest
-from benchmarks.runs.recording import record_trained, record_untrained
+from benchmarks.runs.manifest import Inputs, Manifest
 from benchmarks.runs.records import Record
-from benchmarks.runs.resuming import Checkpoints
+from benchmarks.runs.recovery.checkpoints import Checkpoints
+from benchmarks.runs.recovery.damage import find_damage, has_final_weights
 from common.runtime import distributed
 from common.runtime.errors import UserError, writing
 from common.runtime.progress import log
@@ -29,13 +28,15 @@ def run_job(job: Job, out: Path, warm_ups: Path | None = None, loggers: Sequence
     """
     run = distributed.on_first_rank(lambda: locate(job, out))
     damage = distributed.on_first_rank(lambda: find_damage(job, run))
+    # A record does not show that the weights are there: they may have been lost, and be in training again.
     trained = distributed.on_first_rank(lambda: not job.setup.trains or has_final_weights(run.path))
+    trained = trained and "checkpoint.pt" not in damage
     if run.record and trained and not damage:
         age = "" if run.record.code else ", by a release that did not record its code"
         log.info("Already finished%s: %s", age, run.path)
         return run.record
 
-    folder, trained = run.path, trained and "checkpoint.pt" not in damage
+    folder = run.path
     with sole_writer(folder), _memory_advice():
         distributed.on_first_rank(lambda: _prepare_folder(job, run, damage))
         with Loggers([*job.setup.execution.logger, *loggers], _run_info(job, folder)) as listener:
@@ -62,14 +63,14 @@ def _prepare_folder(job: Job, run: RunFolder, damage: dict[str, str]) -> None:
         with writing(run.path):
             (run.path / "checkpoint.pt").unlink(missing_ok=True)
     Manifest.of(job).write(run.path)
-    ImageList.of(job).write(run.path)
+    Inputs.of(job).write(run.path)
 
 
 def _train_and_score(job: Job, folder: Path, warm_ups: Path | None, listener: Loggers) -> Record:
     setup = job.setup
     log.info(
-        "%s, %s to %s: recipe %s (values for %s), %d steps in %s on %s",
-        *(setup.title, job.source and job.source.name, job.target.name, setup.recipe, setup.transfer.column),
+        "%s, %s: recipe %s (values for %s), %d steps in %s on %s",
+        *(setup.title, " to ".join(job.dataset_names), setup.recipe, setup.transfer.column),
         *(job.steps, setup.runtime.precision, setup.runtime.hardware),
     )
     if job.protocol is None:
@@ -78,8 +79,6 @@ def _train_and_score(job: Job, folder: Path, warm_ups: Path | None, listener: Lo
         )
     checkpoints = Checkpoints(job, folder, warm_ups)
     trainer, progress = checkpoints.restore()
-    if progress.finished and not distributed.on_first_rank(lambda: has_final_weights(folder)):
-        checkpoints.save(trainer, progress)  # --resume-anyway took the weights from another folder
     training.train(job, trainer, progress, folder, partial(checkpoints.save, trainer), [listener.log])
     predictions = training.predict(job, trainer.method)
     return distributed.on_first_rank(lambda: record_trained(job, folder, trainer.method, progress, predictions))

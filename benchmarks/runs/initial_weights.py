@@ -3,7 +3,7 @@
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 from benchmarks.runs.fingerprints import fingerprint, protocol_parts, scene_parts
 from benchmarks.runs.leaks import image_hash, images_among
@@ -25,38 +25,34 @@ class InitialWeights:
     path: Path
     label: str  # the method that made them and a hash of the file, which stand for them in a record
     labelled_images: frozenset[str]  # hashes of the images whose labels they have learnt from, as far as is known
+    record: Record | None  # that of the run that made them, if it lies beside them
 
     @classmethod
-    def open(cls, location: str) -> "InitialWeights":
+    def open(cls, location: str) -> Self:
         """Read a checkpoint, or the one in a run's folder."""
         path = Path(location).expanduser()
         path = path / "checkpoint.pt" if path.is_dir() else path
         saved = Checkpoint.load(path)
-        if saved.progress and not saved.progress.get("finished"):
+        if saved.progress and not saved.finished:
             raise UserError(f"{path}: --init needs a finished run, and this one stopped at step {saved.step}")
         with reading(path, "checkpoint"):
             label = f"{saved.method}@{fingerprint([path.read_bytes()])}"
-        return cls(path, label, frozenset(saved.labelled_images or ()))
+        return cls(path, label, frozenset(saved.labelled_images or ()), _record_beside(path, saved))
+
+    @property
+    def reference(self) -> str | None:
+        """Why their run lies outside the papers' setting, which then holds for a run that starts from them too."""
+        return self.record.reference if self.record else None
 
     def refuse_leaks(self, target: Dataset, unlabelled: list[Frame], protocol: Protocol | None) -> None:
         """Refuse weights that have seen the labels of the scored images, or of those that count as `unlabelled`."""
-        learnt = self.labelled_images or self._learnt_by_its_record(target)
+        learnt = self.labelled_images or self._labelled_images_by_record(target)
         for kind, frames in (("scored", protocol.frames if protocol else []), ("unlabelled training", unlabelled)):
             if leaked := images_among(frames, learnt):
                 raise UserError(
                     f"--init {self.path}: it was trained on the labels of {len(leaked):,} of the target's {kind} "
                     f"images, such as {leaked[0].path}. Start from a run that never saw them."
                 )
-
-    def _learnt_by_its_record(self, target: Dataset) -> frozenset[str]:
-        """An older checkpoint lists no images, but the record beside it shows whether it learnt from this target."""
-        with suppress(UserError):
-            data = Record.load(self.path.with_name("record.json")).data
-            scenes = target.train_scenes()
-            oracle_of_target = data.target_labels and data.test and data.test == _test_fingerprint(target)
-            if oracle_of_target or (data.target_labels or data.source) == fingerprint(scene_parts(scenes)):
-                return frozenset(image_hash(scene.frame) for scene in scenes)
-        return frozenset()
 
     def detector_state(self, setup: Setup, seed: int) -> dict[str, Any]:
         """Return the state of the method's detector with these weights. Layers that the method adds start afresh."""
@@ -66,32 +62,45 @@ class InitialWeights:
         if state.keys() == detector.state_dict().keys():
             load_state(detector, state, self.path)
         else:
-            detector = _built_on(state, self.path, setup).build_detector(setup.config, network, streams)
-        detector.tested_with = "source"  # a method that wants the target's BN branch starts it itself
+            detector = self._build_on(state, setup, network, streams)
+        detector.tested_with = "source"  # A method that wants the target's BN branch starts it itself.
         return detector.state_dict()
 
+    def _build_on(self, state: dict[str, Any], setup: Setup, network: NetworkConfig, streams: Streams) -> Detector:
+        """Load a plain detector's weights before the method adds its layers, which may rename the others.
 
-def _built_on(state: dict[str, Any], origin: Path, setup: Setup) -> type[Method]:
-    """Return the method with one more base class, which loads the plain detector before the method adds to it."""
+        The method's `build_detector` gets the plain detector from `super()`, so a class is put in between.
+        """
+        path, loaded = self.path, []
 
-    class Loaded(Method):
-        @classmethod
-        def build_detector(cls, config: Any, network: NetworkConfig, streams: Streams) -> Detector:
-            detector = super().build_detector(config, network, streams)
-            load_state(detector, state, origin)
-            detector.loaded_from = origin  # type: ignore[assignment]
-            return detector
+        class LoadsWeights(Method):
+            @classmethod
+            def build_detector(cls, config: Any, network: NetworkConfig, streams: Streams) -> Detector:
+                detector = super().build_detector(config, network, streams)
+                load_state(detector, state, path)
+                loaded.append(detector)
+                return detector
 
-    class Initialised(setup.method, Loaded):  # type: ignore[name-defined]
-        @classmethod
-        def build_detector(cls, config: Any, network: NetworkConfig, streams: Streams) -> Detector:
-            detector = super().build_detector(config, network, streams)
-            if not hasattr(detector, "loaded_from"):  # the method builds its detector without its base class
-                load_state(detector, state, origin)
-            return detector
+        method: Any = type(setup.method.__name__, (setup.method, LoadsWeights), {})
+        detector = method.build_detector(setup.config, network, streams)
+        if not loaded:  # The method never called `super()`. This lists the keys that do not fit.
+            load_state(detector, state, path)
+        return detector
 
-    return Initialised
+    def _labelled_images_by_record(self, target: Dataset) -> frozenset[str]:
+        """A checkpoint of format 1 lists no images, but its record shows whether it learnt from this target."""
+        if self.record is None or not target.labelled:
+            return frozenset()
+        data, scenes = self.record.data, target.train_scenes()
+        learnt_all_of_it = (data.target_labels or data.source) == fingerprint(scene_parts(scenes))
+        is_its_oracle = (
+            data.target_labels and target.scorable and data.test == fingerprint(protocol_parts(target.protocol()))
+        )
+        return frozenset(image_hash(scene.frame) for scene in scenes if learnt_all_of_it or is_its_oracle)
 
 
-def _test_fingerprint(target: Dataset) -> str:
-    return fingerprint(protocol_parts(target.protocol()))
+def _record_beside(path: Path, saved: Checkpoint) -> Record | None:
+    with suppress(UserError):
+        record = Record.load(path.with_name("record.json"))
+        return record if record.identity == saved.identity else None
+    return None

@@ -1,14 +1,16 @@
-"""A run before it starts: its settings, its checked data, its code, and the identity that they give it."""
+"""A job is a run that is planned and checked. Its settings, data and code give it an identity and a folder name."""
 
 import json
 import re
 import statistics
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 from benchmarks.runs.fingerprints import fingerprint
 from benchmarks.runs.initial_weights import InitialWeights
+from benchmarks.runs.leaks import image_hash
 from benchmarks.runs.records import Code, Data
 from benchmarks.runs.scoring import Scoring
 from benchmarks.runs.setup import Setup
@@ -61,6 +63,12 @@ class Job:
     def steps(self) -> int:
         return self.setup.training.epochs * self.steps_per_epoch
 
+    @cached_property
+    def labelled_images(self) -> frozenset[str]:
+        """The hashes of all images whose labels the model learns from, those behind --init included."""
+        inherited = self.init.labelled_images if self.init else frozenset()
+        return inherited | {image_hash(scene.frame) for scene in self.labelled}
+
     @property
     def pretraining(self) -> tuple[int, str] | None:
         """The number of first steps that it can share with other jobs, and a hash that is equal for those jobs."""
@@ -85,6 +93,11 @@ class Job:
         return [self.source] if self.source else []
 
     @property
+    def dataset_names(self) -> list[str]:
+        """The source's name, if there is a source, and the target's."""
+        return [dataset.name for dataset in (self.source, self.target) if dataset]
+
+    @property
     def source_place(self) -> str | None:
         return "+".join(map(_place, self.sources)) or None
 
@@ -99,8 +112,7 @@ class Job:
 
     def folder(self, out: Path) -> Path:
         """Return the folder that a new run gets. `folders.locate` also finds a run that began under other names."""
-        datasets = [self.source, self.target] if self.source else [self.target]
-        direction = "-to-".join(_file_name(dataset.name) for dataset in datasets)
+        direction = "-to-".join(map(_file_name, self.dataset_names))
         return out / direction / f"{self.folder_prefix}{self.identity[:10]}"
 
 

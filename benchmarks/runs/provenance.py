@@ -1,4 +1,4 @@
-"""Which code a record came from."""
+"""The library versions and the git commit that a record names. They are for the reader, and identify no run."""
 
 import platform
 import shutil

@@ -1,4 +1,4 @@
-"""The run record: what a finished run leaves for the tables."""
+"""The format of `record.json`, which is all that the tables know of a finished run."""
 
 import json
 from pathlib import Path

@@ -74,8 +74,7 @@ class Request:
 
         name, method = named_method(self.method)
         if not issubclass(method, UntrainedMethod):
-            if planners[0].source is None:
-                raise UserError(f"{name} learns from a labelled source: {BOTH_OR_NEITHER}")
+            planners[0].setup(self.method, recipe, self.settings)  # A mistake in these is named before the hardware.
             require_hardware(recipe, named=self.recipe is not None)
         elif idle := self.settings.keys() - field_names(method.Config) - {"logger"}:
             log.info("%s trains nothing, so these have no effect: %s", name, ", ".join(map(flag, sorted(idle))))

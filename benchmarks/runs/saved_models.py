@@ -1,4 +1,4 @@
-"""From a checkpoint file to its detector."""
+"""Loading the detector of a checkpoint, to evaluate it, search with it or export it."""
 
 from dataclasses import replace
 from pathlib import Path

@@ -1,4 +1,4 @@
-"""From a method, a recipe and the user's flags to every setting, and to where each value came from."""
+"""The value of every setting and where it came from, given a method, a recipe and the user's flags."""
 
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, replace
@@ -70,7 +70,9 @@ class Setup:
     def trainer(self, seed: int, pretrained: bool = True) -> Trainer:
         """Build the method and its optimiser. Without `pretrained`, the backbone's initial weights are not read."""
         network = self.network if pretrained else replace(self.network, weights="none")
-        method = self.method(self.config, network, Streams(seed, "weights"))
+        streams = Streams(seed, "weights")
+        with streams.initialising():  # for layers that a method builds without a stream of their own
+            method = self.method(self.config, network, streams)
         trainer = Trainer(method, self.training, self.runtime)
         plan_recomputation(method.detector, self.training, self.execution, self.runtime)
         return trainer
@@ -80,8 +82,8 @@ class Setup:
         return self.method.pipeline(self.config, self.runtime.device)
 
 
-def configs_of(method: type[Method]) -> tuple[Any, ...]:
-    return (method.Config, NetworkConfig, TrainingConfig, ExecutionConfig)
+def takes_source(method: type[Method]) -> bool:
+    return method.needs not in ("target images alone", "nothing")
 
 
 def named_method(method: str | type[Method]) -> tuple[str, type[Method]]:
@@ -99,7 +101,7 @@ def named_method(method: str | type[Method]) -> tuple[str, type[Method]]:
 def resolve(method: str | type[Method], recipe: Recipe, transfer: Transfer, overrides: Mapping[str, Any]) -> Setup:
     """Lay the recipe over the defaults, the method's own version of the recipe over that, and `overrides` on top."""
     name, method = named_method(method)
-    configs = configs_of(method)
+    configs: tuple[Any, ...] = (method.Config, NetworkConfig, TrainingConfig, ExecutionConfig)
     names = [field for config in configs for field in field_names(config)]
     if twice := {field for field in names if names.count(field) > 1}:
         raise UserError(f"the config of {name} repeats the shared settings {', '.join(sorted(twice))}")
@@ -108,9 +110,9 @@ def resolve(method: str | type[Method], recipe: Recipe, transfer: Transfer, over
         f"recipe {recipe} of {name}": method.recipe(recipe, transfer),
     }
     for origin, layer in layers.items():
-        for key in sorted(layer.keys() - names):
+        if key := min(layer.keys() - names, default=None):
             raise UserError(f"the {origin} sets '{key}', which is no setting of {name}{_suggestion(key, names)}")
-    for key in sorted(overrides.keys() - names):
+    if key := min(overrides.keys() - names, default=None):
         raise UserError(f"{name} has no setting {flag(key)}{_suggestion(flag(key), [*map(flag, names)])}")
 
     by_recipe = {key: value for layer in layers.values() for key, value in layer.items()}

@@ -1,9 +1,7 @@
-"""Putting a job's parts together and training it. This file counts as shared code, since it decides results."""
+"""Handing a job to the training loop. Of this folder, only this file is part of the shared code's fingerprint."""
 
 from collections.abc import Callable, Sequence
 from pathlib import Path
-
-import torch
 
 from benchmarks.runs.job import Job
 from common.adaptation.diagnostics import Diagnostics
@@ -63,8 +61,7 @@ def _validation(job: Job, method: Method) -> Validation | None:
 
     def measure(finished: bool) -> dict[str, float]:
         detector = method.detector if finished else method.scored_detector
-        with torch.random.fork_rng(devices=[]):  # a data loader draws from the global stream
-            predictions = Inference(detector, job.setup.runtime).predict(protocol)
+        predictions = Inference(detector, job.setup.runtime).predict(protocol)
         return score(predictions, protocol, False).metrics
 
     return Validation(every, measure)

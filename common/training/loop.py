@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any, Protocol
 
 import numpy as np
+import torch
 
 from common.data.batches import Batch, load_batches
 from common.data.scenes import Frame, Scene
@@ -117,6 +118,7 @@ class Loop:
     def _epoch(self, index: int, detector: Detector) -> Epoch:
         inference = Inference(detector, self.trainer.runtime)
         streams = self.streams.child("prepare", index)
+        torch.manual_seed(streams.seed)  # for a method that draws from the global stream
         return Epoch(index, self.trainer.config.epochs, self.source, self.target, inference, streams)
 
     def _validate(self, epochs_done: int, journal: Journal) -> None:

@@ -17,7 +17,7 @@ from common.training.recipes import Recipe, Transfer
 from common.training.teacher import Teacher
 
 ConfigT = TypeVar("ConfigT")
-Needs = Literal["source", "target images", "target labels", "nothing"]
+Needs = Literal["source", "target images", "target labels", "target images alone", "nothing"]
 
 
 @dataclass(frozen=True)

@@ -4,11 +4,11 @@ import shutil
 import uuid
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import Any
 
 from benchmarks.runs.folders import is_this_job
 from benchmarks.runs.job import Job
-from benchmarks.runs.leaks import image_hash
-from benchmarks.runs.stopped_runs import stopped_runs
+from benchmarks.runs.recovery.stopped_runs import stopped_runs
 from common.network.weights import load_state
 from common.runtime import distributed
 from common.runtime.errors import UserError, reading, writing
@@ -29,6 +29,8 @@ class Start:
 
 @dataclass(frozen=True)
 class Checkpoints:
+    """The checkpoints that one job reads and writes."""
+
     job: Job
     folder: Path
     warm_ups: Path | None  # where runs that begin alike leave their first epochs for each other
@@ -64,11 +66,13 @@ class Checkpoints:
             progress.log_size = 0
         if not progress.finished:
             log.info("Resuming at step %d%s", progress.step, start.remark)
+        if start.path not in (self.path, self.shared_path):  # From now on the same command resumes without the flag.
+            self.save(trainer, progress)
         return trainer, progress
 
     def save(self, trainer: Trainer, progress: Progress) -> None:
+        """Write the run's checkpoint and, at the end of its pre-training, a copy for the runs that share that."""
         job, shared = self.job, self.shared_path
-        images = {image_hash(scene.frame) for scene in job.labelled} | (job.init.labelled_images if job.init else set())
         checkpoint = Checkpoint(
             method=job.setup.name,
             config=job.settings,
@@ -76,7 +80,7 @@ class Checkpoints:
             identity=job.identity,
             progress=vars(progress),
             trainer=trainer.state_dict() if progress.step < job.steps else None,
-            labelled_images=sorted(images),
+            labelled_images=sorted(job.labelled_images),
         )
         distributed.on_first_rank(lambda: checkpoint.save(self.path))
         steps, identity = job.pretraining or (0, "")
@@ -87,8 +91,8 @@ class Checkpoints:
         """Prefer the run's own checkpoint, then a shared warm-up. Another run's is used only on request."""
         job, shared = self.job, self.shared_path
         others = stopped_runs(job, self.folder.parents[1], besides=self.folder)
-        saved = Checkpoint.peek(self.path) if others else None
-        others = [run for run in others if saved is None or (run.step > saved.step and not saved.finished)]
+        if others and (saved := Checkpoint.peek(self.path)):
+            others = [run for run in others if run.step > saved.step and not saved.finished]
         if job.setup.execution.resume_anyway and others:
             chosen = next((run for run in others if run.can_continue), None)
             if chosen is None:
@@ -111,7 +115,7 @@ class Checkpoints:
         return None
 
 
-def _trainer_state(trainer: Trainer, saved: Checkpoint) -> dict:
+def _trainer_state(trainer: Trainer, saved: Checkpoint) -> dict[str, Any]:
     """Only float16 scales its losses, so a run that continues in another precision keeps its own scaler."""
     state = dict(saved.trainer or {})
     if saved.config.get("precision") != trainer.runtime.precision:

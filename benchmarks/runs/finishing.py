@@ -1,4 +1,4 @@
-"""Scoring a finished job's predictions, and making its record."""
+"""The end of a run: scoring its predictions, judging whether it has flaws, and filling in its record."""
 
 import json
 import statistics
@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
-from benchmarks.runs import flaws, provenance
+from benchmarks.runs import provenance
 from benchmarks.runs.job import Job
 from benchmarks.runs.records import Cost, Evaluation, Metrics, Record
 from benchmarks.runs.scoring import by_identity, write_query_table
@@ -19,6 +19,11 @@ from common.runtime.files import write_text
 from common.training.loop import Progress
 from common.training.method import Method
 from common.training.untrained import Pipeline
+
+# The shares of skipped steps and of forced pseudo-boxes beyond which a run does not stand for its method.
+# float16 skips up to 16 steps while it finds its loss scale, which stays below this in all but the shortest runs.
+MOST_SKIPPED = 0.1
+MOST_FORCED = 0.95
 
 
 def record_trained(
@@ -38,12 +43,7 @@ def record_trained(
         batch_per_device=setup.training.batch_size // distributed.world_size(),
         diagnostics=progress.diagnostics,
         validation=progress.validation,
-        flaws=[
-            *flaws.skipped_steps(progress.skipped, progress.step),
-            *flaws.ends_before_labelling(method.first_labelled_epoch(setup.config), setup.training.epochs),
-            *flaws.forced_pseudo_boxes(progress.pseudo_boxes, progress.forced_boxes),
-            *progress.flaws,
-        ],
+        flaws=find_flaws(progress, method.first_labelled_epoch(setup.config), setup.training.epochs),
         cost=Cost(
             parameters=parameters(method),
             inference_parameters=inference_parameters(method.detector),
@@ -55,6 +55,21 @@ def record_trained(
             labelling_seconds=None if progress.annotations is None else progress.prepare_seconds,
         ),
     )
+
+
+def find_flaws(progress: Progress, first_labelled_epoch: int | None, epochs: int) -> list[str]:
+    """Return the reasons why a run's scores do not stand for its method. Tables mark them, and claims skip the run."""
+    flaws = []
+    if progress.skipped > MOST_SKIPPED * progress.step:
+        flaws.append(f"{progress.skipped:,} of its {progress.step:,} steps were skipped")
+    if first_labelled_epoch is not None and first_labelled_epoch >= epochs:
+        flaws.append("it ends before pseudo-labelling starts")
+    boxes, forced = sum(progress.pseudo_boxes), sum(progress.forced_boxes)
+    if progress.pseudo_boxes and not boxes:
+        flaws.append("it found no pseudo-boxes")
+    elif progress.pseudo_boxes and forced >= MOST_FORCED * boxes:
+        flaws.append(f"{forced:,} of its {boxes:,} pseudo-boxes were only their image's forced best")
+    return flaws + progress.flaws
 
 
 def record_untrained(job: Job, folder: Path, pipeline: Pipeline) -> Record:
