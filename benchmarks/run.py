@@ -40,22 +40,26 @@ def parse() -> tuple[argparse.Namespace, dict[str, Any]]:
     return parser.parse_with_settings(cli.named_methods()[:1])
 
 
-def print_config(request: Request, as_json: bool) -> None:
+def describe_config(request: Request) -> list[dict[str, Any]]:
+    """Return the value and the origin of every setting, for each direction."""
     directions = []
     for planner in request.planners():
         setup = planner.setup(request.method, request.chosen_recipe, request.settings)
-        origins = setup.origins | dict.fromkeys(request.settings, "command line")
-        settings = {name: {"value": value, "origin": origins[name]} for name, value in setup.values().items()}
-        source, target = planner.source.name if planner.source and setup.trains else None, planner.target.name
-        directions.append({"method": setup.name, "source": source, "target": target, "settings": settings})
-        if not as_json:
-            title = f"{setup.title}, {source} to {target}" if source else f"{setup.title} on {target}"
-            rows: list[list[Any]] = [
-                [flag(name), _words(value), origins[name]] for name, value in setup.values().items()
-            ]
-            print(Table(title, ["Setting", "Value", "Origin"], rows).text(), end="\n\n")
+        settings = {name: {"value": value, "origin": setup.origins[name]} for name, value in setup.values().items()}
+        source = planner.source.name if planner.source and setup.takes_source else None
+        directions.append({"method": setup.name, "source": source, "target": planner.target.name, "settings": settings})
+    return directions
+
+
+def print_config(request: Request, as_json: bool) -> None:
+    directions = describe_config(request)
     if as_json:
         cli.print_json({"runs": directions})
+        return
+    for direction in directions:
+        title = f"{direction['method']}, {' to '.join(filter(None, [direction['source'], direction['target']]))}"
+        rows = [[flag(name), _words(about["value"]), about["origin"]] for name, about in direction["settings"].items()]
+        print(Table(title, ["Setting", "Value", "Origin"], rows).text(), end="\n\n")
 
 
 def _words(value: Any) -> str:
@@ -91,19 +95,7 @@ def main() -> None:
     )
     if arguments.print_config:
         print_config(request, arguments.json)
-        return
-
-    from benchmarks.runs.execution import run_job
-    from benchmarks.runs.folders import locate
-    from common.runtime import distributed
-
-    records = {}
-    with distributed.process_group():
-        for job in request.jobs():
-            record = run_job(job, arguments.out, arguments.warm_ups)
-            if distributed.rank() == 0:
-                records[locate(job, arguments.out).path] = record
-    if records:
+    elif records := request.run(arguments.out, arguments.warm_ups):
         print_results(records, arguments.json)
 
 

@@ -19,6 +19,8 @@ def pytest_configure(config):
     user_cache = Path(os.environ.get("XDG_CACHE_HOME", Path.home() / ".cache"))
     os.environ.setdefault("HF_HOME", str(user_cache / "huggingface"))
     os.environ["XDG_CACHE_HOME"] = str(config.rootpath / ".pytest_cache/user-cache")
+    # The experiment trackers stay on this machine.
+    os.environ |= {"WANDB_MODE": "offline", "WANDB_ERROR_REPORTING": "false", "MLFLOW_DISABLE_TELEMETRY": "true"}
     if not any("speed" in argument for argument in config.args):
         os.environ["CUDA_VISIBLE_DEVICES"] = ""
         os.environ["OMP_NUM_THREADS"] = "1"  # the networks are tiny, and two processes share the tests
@@ -36,6 +38,14 @@ def pair(tmp_path_factory):
     for name, folder in zip(PAIR, ("day", "night"), strict=True):
         render_dataset(name, root / folder, seed=0, splits={"train": (10, 3), "test": (10, 2)})
     return root / "day", root / "night"
+
+
+@pytest.fixture
+def run_command(monkeypatch, capsys):
+    """A function that calls `benchmarks.run` in this process, and returns its exit status, stdout and stderr."""
+    from tests.helpers import call  # It imports torch, which must wait for `pytest_configure`.
+
+    return lambda *arguments: call("run", arguments, monkeypatch, capsys)
 
 
 @pytest.fixture(scope="session")

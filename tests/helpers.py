@@ -4,6 +4,7 @@ import runpy
 import signal
 import subprocess
 import sys
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import numpy as np
@@ -42,6 +43,9 @@ TINY = {
 }
 TINY_ADAPTIVE = {"start_epoch": 1, "confidence": 0.3, "alignment_rois": 2}
 
+# On top of those, for tests of what happens around the training: timm's smallest network, and two steps.
+QUICK = {"backbone": "test_resnet", "precision": "fp32", "epochs": 2, "steps_per_epoch": 1}
+
 
 def tiny_settings(method, **changes):
     return TINY | (TINY_ADAPTIVE if method in ADAPTIVE else {}) | changes
@@ -54,6 +58,20 @@ def tiny_job(method, pair, seed=0, **changes):
 def tiny_flags(method, pair, out, **changes):
     basics = {"method": method, "source": pair[0], "target": pair[1], "recipe": "small", "out": out}
     return as_flags(basics | tiny_settings(method, **changes))
+
+
+@contextmanager
+def stopped_at_first_checkpoint():
+    """Inside, a run is interrupted as soon as it has saved, which is after its first epoch."""
+    save = Checkpoint.save
+
+    def save_and_stop(checkpoint, path):
+        save(checkpoint, path)
+        raise KeyboardInterrupt
+
+    with pytest.MonkeyPatch.context() as patch, suppress(KeyboardInterrupt):
+        patch.setattr(Checkpoint, "save", save_and_stop)
+        yield
 
 
 def ready_to_step(job):
@@ -80,6 +98,7 @@ def call(name, arguments, monkeypatch, capsys):
     monkeypatch.setattr(sys, "argv", [name, *map(str, arguments)])
     monkeypatch.setattr(signal, "signal", lambda *_: None)
     monkeypatch.setattr(log, "handlers", [])
+    monkeypatch.setattr(log, "propagate", log.propagate)  # The command changes it, and the test's end restores it.
     monkeypatch.delitem(sys.modules, f"benchmarks.{name}", raising=False)
     with pytest.raises(SystemExit) as status:
         runpy.run_module(f"benchmarks.{name}", run_name="__main__")

@@ -1,4 +1,4 @@
-"""What a user asks to have run, in the words of the command line or of the Python API."""
+"""What a user asks to have run, through `benchmarks.run` or the Python API. It needs no torch until it is planned."""
 
 import typing
 from collections.abc import Mapping, Sequence
@@ -6,6 +6,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from benchmarks.runs.loggers import Logger
+from benchmarks.runs.records import Record
 from benchmarks.runs.scoring import Scoring
 from common.data import builtin
 from common.data.dataset import Dataset
@@ -13,7 +15,7 @@ from common.data.formats.recognition import open_datasets
 from common.data.pooling import pool
 from common.runtime.errors import UserError
 from common.runtime.progress import log
-from common.settings import field_names, flag
+from common.settings import flag
 from common.training.recipes import Recipe
 
 if TYPE_CHECKING:
@@ -55,27 +57,38 @@ class Request:
 
     def planners(self) -> list["Planner"]:
         """Open the datasets, and return a planner for each direction."""
-        *sources, target = open_datasets(self.datasets)
-        if self.both and len(sources) != 1:
+        if self.both and len(self.datasets) != 2:
             raise UserError("--both swaps the source and the target, so it needs exactly one --source")
+        *sources, target = open_datasets(self.datasets)
 
-        from benchmarks.runs.planner import Planner  # it imports torch, which takes seconds
+        from benchmarks.runs.planner import Planner  # It imports torch, which takes seconds.
 
-        source = pool(sources) if sources else None
-        return [Planner(source, target), *([Planner(target, sources[0])] if self.both else [])]
+        forward = Planner(pool(sources) if sources else None, target)
+        return [forward, Planner(target, sources[0])] if self.both else [forward]
 
     def jobs(self) -> list["Job"]:
-        """Return each direction's job, for training on this machine. All are checked before any is returned."""
+        """Return each direction's job, for running on this machine. All are checked before any is returned."""
         planners, recipe = self.planners(), self.chosen_recipe
 
-        from benchmarks.runs.setup import named_method
         from common.training.hardware import require_hardware
-        from common.training.untrained import UntrainedMethod
 
-        name, method = named_method(self.method)
-        if not issubclass(method, UntrainedMethod):
-            planners[0].setup(self.method, recipe, self.settings)  # A mistake in these is named before the hardware.
+        setup = planners[0].setup(self.method, recipe, self.settings)
+        if setup.trains:
             require_hardware(recipe, named=self.recipe is not None)
-        elif idle := self.settings.keys() - field_names(method.Config) - {"logger"}:
-            log.info("%s trains nothing, so these have no effect: %s", name, ", ".join(map(flag, sorted(idle))))
+        elif idle := self.settings.keys() - setup.values().keys() - {"logger"}:
+            log.info("%s trains nothing, so these have no effect: %s", setup.name, ", ".join(map(flag, sorted(idle))))
         return [planner.plan(self.method, recipe, self.seed, self.settings, self.scoring) for planner in planners]
+
+    def run(self, out: Path, warm_ups: Path | None = None, loggers: Sequence[Logger] = ()) -> dict[Path, Record]:
+        """Carry out the jobs, and return their records by their folders. Only the first process gets any."""
+        from benchmarks.runs.execution import run_job
+        from benchmarks.runs.folders import locate
+        from common.runtime import distributed
+
+        records = {}
+        with distributed.process_group():
+            for job in self.jobs():
+                record = run_job(job, out, warm_ups, loggers)
+                if distributed.rank() == 0:
+                    records[locate(job, out).path] = record
+        return records

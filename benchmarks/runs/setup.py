@@ -44,6 +44,10 @@ class Setup:
         return not issubclass(self.method, UntrainedMethod)
 
     @property
+    def takes_source(self) -> bool:
+        return takes_source(self.method)
+
+    @property
     def title(self) -> str:
         return vars(self.method).get("title", self.method.__name__)
 
@@ -118,7 +122,7 @@ def resolve(method: str | type[Method], recipe: Recipe, transfer: Transfer, over
     by_recipe = {key: value for layer in layers.values() for key, value in layer.items()}
     config, network, training, execution = (build(kind, by_recipe | dict(overrides)) for kind in configs)
     origins = dict.fromkeys(names, "default")
-    for origin, keys in (*layers.items(), ("given", overrides)):
+    for origin, keys in (*layers.items(), ("command line", overrides)):
         origins |= dict.fromkeys(keys, origin)
     if training.precision == "auto":
         origins["precision"] = "chosen for this device"
