@@ -9,9 +9,8 @@ from benchmarks.inspection.embeddings import draw_embeddings, sample_domain
 from benchmarks.inspection.matches import NothingToDrawError, draw_matches
 from benchmarks.inspection.pseudo_labels import PseudoLabels, draw_clusters, draw_pseudo_boxes
 from benchmarks.runs.fingerprints import fingerprint, frame_parts
-from benchmarks.runs.inputs import Inputs
 from benchmarks.runs.leaks import image_hash
-from benchmarks.runs.manifest import ImageList, Manifest
+from benchmarks.runs.manifest import Inputs, Manifest
 from benchmarks.runs.records import Record
 from benchmarks.runs.saved_models import load_detector
 from common.data import builtin
@@ -62,10 +61,10 @@ class SavedRun:
         self._files = list(self.folder.glob("*")) if in_run_folder else []
         self._record = Record.load(file) if (file := self._file("record.json")) else None
         self._manifest = Manifest.read(self.folder) if in_run_folder else None
-        self._images = ImageList.read(self.folder) if in_run_folder else None
+        self._inputs = Inputs.read(self.folder) if in_run_folder else None
         if not (path.exists() and (self.checkpoint.exists() or self._record)):
             raise UserError(f"{path}: it is neither a checkpoint nor a run's folder")
-        if in_run_folder and (inputs := Inputs.read(self.folder)):
+        if inputs := self._inputs:
             sources, target = sources or inputs.sources, target or inputs.target
         elif self._record and {self._record.source, self._record.target} <= set(builtin.PAIR):
             sources, target = sources or [str(self._record.source)], target or self._record.target
@@ -126,10 +125,10 @@ class SavedRun:
     def _labelled_frames(self, least_count: int) -> list[Frame]:
         """Return the frames that the method was given, in the order by which its pseudo-boxes refer to them."""
         frames = self.target.train_frames()
-        if self._images:
+        if self._inputs:
             by_hash = {image_hash(frame): frame for frame in frames}
-            frames = [by_hash[digest] for digest in self._images.unlabelled.values() if digest in by_hash]
-            same = len(frames) == len(self._images.unlabelled)
+            frames = [by_hash[digest] for digest in self._inputs.unlabelled.values() if digest in by_hash]
+            same = len(frames) == len(self._inputs.unlabelled)
         else:
             held_out = set(self.target.protocol(VALIDATION).frames) if self._protocol_name == VALIDATION else set()
             frames = [frame for frame in frames if frame not in held_out]

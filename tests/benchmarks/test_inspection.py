@@ -14,7 +14,6 @@ from benchmarks.inspection.evaluation import Figure, evaluate, evaluate_predicti
 from benchmarks.inspection.pseudo_labels import PseudoLabels, draw_clusters, draw_pseudo_boxes
 from benchmarks.rendering import pictures
 from benchmarks.runs.execution import run_job
-from benchmarks.runs.inputs import Inputs
 from benchmarks.runs.scoring import Scoring
 from common.data.formats.recognition import open_dataset
 from common.data.scenes import Scene
@@ -115,7 +114,6 @@ def test_the_command_draws_a_run_and_never_puts_boxes_on_other_frames(pair, tmp_
     job = tiny_job("daps", pair, epochs=1, steps_per_epoch=1, start_epoch=0, target_fraction=0.5)
     run_job(job, tmp_path)
     folder = job.folder(tmp_path)
-    Inputs.of(job).write(folder)
     result = json.loads(call("diagnose", [folder, "--json"], monkeypatch, capsys)[1])
     assert {"pseudo-boxes", "failures", "embeddings"} <= result["pictures"].keys()
     assert SavedRun(folder)._pseudo_labels.frames == job.unlabelled
