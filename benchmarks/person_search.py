@@ -92,7 +92,7 @@ class PersonSearch:
             self._index_video()
         else:
             self._index_images()
-        return self.index.load()
+        return self.index.load(self._predictor.detector.embedding_size)
 
     def find(self, image: str | Path, box: Sequence[float] | None = None, top: int = 10) -> Result:
         """The `top` people most like the one in `box`, outside the query's own image.
@@ -150,7 +150,7 @@ class PersonSearch:
         todo = [frame for frame in frames if known.get(frame.name) != stamps[frame.name]]
         for start in track(range(0, len(todo), IMAGES_AT_ONCE), -(-len(todo) // IMAGES_AT_ONCE), "indexing"):
             if part := [frame for frame in todo[start : start + IMAGES_AT_ONCE] if self._readable(frame)]:
-                found = zip(part, self._inference.detect(part, MIN_SCORE, "these images"), strict=True)
+                found = zip(part, self._inference.detect(part, MIN_SCORE, "these images", colours=True), strict=True)
                 self.index.add((f.name, stamps[f.name], people[people.scores > MIN_SCORE]) for f, people in found)
         if self.unreadable:
             log.warning("Passed over %d unreadable images: %s", len(self.unreadable), some(self.unreadable, 3))

@@ -10,10 +10,7 @@ from pathlib import Path
 import numpy as np
 
 from common.inference.predictor import People
-from common.network.heads import EMBEDDING_SIZE
 from common.runtime.errors import UserError
-
-ROW = 4 + 1 + EMBEDDING_SIZE  # float32s for each person: box, score, embedding
 
 
 class IndexFile:
@@ -48,14 +45,15 @@ class IndexFile:
         with self._open() as connection:
             connection.executemany("INSERT OR REPLACE INTO pictures VALUES (?, ?, ?)", rows)
 
-    def load(self) -> "Gallery":
+    def load(self, embedding_size: int) -> "Gallery":
+        row = 4 + 1 + embedding_size  # float32s for each person: box, score, embedding
         names, counts, content = [], [], bytearray()
         with self._open() as connection:
             for name, people in connection.execute("SELECT name, people FROM pictures ORDER BY name"):
                 names.append(os.fsdecode(name))
-                counts.append(len(people) // (4 * ROW))
+                counts.append(len(people) // (4 * row))
                 content += people
-        table = np.frombuffer(content, "<f4").reshape(-1, ROW)
+        table = np.frombuffer(content, "<f4").reshape(-1, row)
         return Gallery(names, np.repeat(np.arange(len(names)), counts), People(table[:, :4], table[:, 4], table[:, 5:]))
 
 
@@ -70,7 +68,7 @@ class Gallery:
         if importlib.util.find_spec("faiss"):
             import faiss
 
-            self._faiss = faiss.IndexFlatIP(EMBEDDING_SIZE)
+            self._faiss = faiss.IndexFlatIP(people.embeddings.shape[1])
             self._faiss.add(self._vectors)
             del self._vectors
 

@@ -14,7 +14,7 @@ from common.inference.predictor import Predictor
 from common.network.boxes import RoIs
 from common.network.detector import Detector
 from common.network.norm import DomainNorm
-from common.network.pooling import global_max, roi_align
+from common.network.pooling import roi_align
 
 DETECTIONS = 10  # RoIs in stage 2, wherever inference is counted or timed
 
@@ -71,7 +71,7 @@ class FixedInference(nn.Module):
         boxes = detector.rpn.score_anchors(features, config.test_proposals)[0][0]
         pooled = roi_align(features, RoIs(boxes, boxes.new_zeros(len(boxes), dtype=torch.int64)), config.roi_size)
         vectors = detector.stage2(pooled[:DETECTIONS])
-        embedded = detector.embedding(global_max(pooled[:DETECTIONS]), vectors)
+        embedded = detector.embed(pooled[:DETECTIONS], vectors)
         return *detector.scorer(detector.stage1(pooled)), detector.refiner(vectors), *embedded
 
 

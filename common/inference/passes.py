@@ -36,9 +36,14 @@ class Inference:
     detector: Detector
     runtime: Runtime
 
-    def detect(self, frames: list[Frame], min_score: float, label: str = "detecting") -> list[People]:
-        """Return each image's people who score over `min_score`, best first, or else its one best detection."""
-        predictor = Predictor(self.detector, self.runtime.dtype)
+    def detect(
+        self, frames: list[Frame], min_score: float, label: str = "detecting", colours: bool = False
+    ) -> list[People]:
+        """Return each image's people who score over `min_score`, best first, or else its one best detection.
+
+        The embeddings are the learnt ones. With `colours`, they are those that a search compares.
+        """
+        predictor = Predictor(self.detector, self.runtime.dtype, colours=colours)
 
         def work(batch: Batch, _indices: list[int]) -> list[People]:
             candidates = predictor.candidates(batch, predictor.features(batch), min_score, keep_best=True)
@@ -48,7 +53,7 @@ class Inference:
 
     def embed(self, scenes: list[Scene], domain: Domain, label: str = "embedding") -> list[np.ndarray]:
         """Return an (N, E) array of unit vectors for each scene's N boxes, made with the BN branch of `domain`."""
-        predictor = Predictor(self.detector, self.runtime.dtype, domain)
+        predictor = Predictor(self.detector, self.runtime.dtype, domain, colours=False)
 
         def work(batch: Batch, indices: list[int]) -> list[np.ndarray]:
             return predictor.embed(batch, predictor.features(batch), [scenes[i].boxes for i in indices])

@@ -10,7 +10,7 @@ from common.inference.predictor import STAGE2_NMS, Predictor, suppress
 from common.network.backbone import STRIDE
 from common.network.boxes import RoIs, at_least
 from common.network.detector import Detector
-from common.network.pooling import SAMPLES, FeatureMap, global_max
+from common.network.pooling import SAMPLES, FeatureMap
 from common.network.rpn import NMS_IOU
 
 
@@ -56,10 +56,11 @@ class _PortablePredictor(Predictor):
 
     def second_stage(self, features: FeatureMap, rois: RoIs) -> tuple[Tensor, Tensor]:
         # A spare box goes first, because not every layer can be exported for a batch that may be empty.
-        pooled = self._pool(features, F.pad(rois.boxes, (0, 0, 1, 0)))
+        rois = _in_one_image(F.pad(rois.boxes, (0, 0, 1, 0)))
+        pooled = self._pool(features, rois.boxes)
         vectors = self.detector.stage2(pooled, self.domain)
-        embeddings, _ = self.detector.embedding(global_max(pooled), vectors)
-        return self.detector.refiner(vectors)[1:, 4:], embeddings[1:]
+        embeddings, _ = self.detector.embed(pooled, vectors)
+        return self.detector.refiner(vectors)[1:, 4:], self.detector.with_colours(embeddings, features, rois)[1:]
 
     def _pool(self, features: FeatureMap, boxes: Tensor) -> Tensor:
         return roi_align(features.values, F.pad(boxes, (1, 0)), self.detector.config.roi_size, 1 / STRIDE, SAMPLES)

@@ -44,12 +44,19 @@ class People:
 
 
 class Predictor:
-    """Runs its own copy of a detector's weights, with BN folded into the convolutions."""
+    """Runs its own copy of a detector's weights, with BN folded into the convolutions.
 
-    def __init__(self, detector: Detector, dtype: torch.dtype, domain: Domain | None = None) -> None:
+    Without `colours`, its embeddings are the learnt ones that training sees, even if the detector has a histogram.
+    """
+
+    def __init__(
+        self, detector: Detector, dtype: torch.dtype, domain: Domain | None = None, colours: bool = True
+    ) -> None:
         self.domain = domain or detector.tested_with
         self.dtype = dtype
         self.detector = detector = copy.deepcopy(detector).eval().requires_grad_(False)
+        if not colours:
+            detector.colours = None
         self.device = detector.rpn.shapes.device
         select_domain(detector, self.domain)
         for part in (detector.backbone, detector.stage1, detector.stage2):
@@ -150,7 +157,7 @@ class Predictor:
     def second_stage(self, features: FeatureMap, rois: RoIs) -> tuple[Tensor, Tensor]:
         """Return stage 2's (R, 4) box deltas and (R, E) unit embeddings."""
         _, vectors, embeddings, _ = self.detector.second_stage(features, rois, self.domain)
-        return self.detector.refiner(vectors)[:, 4:], embeddings
+        return self.detector.refiner(vectors)[:, 4:], self.detector.with_colours(embeddings, features, rois)
 
 
 def suppress(boxes: Tensor, scores: Tensor, usable: Tensor, iou: float, limit: int) -> Tensor:

@@ -70,7 +70,7 @@ def draw(eligible: Tensor, keys: Tensor, count: int, quota: Tensor | None = None
     return torch.zeros_like(eligible).scatter_(1, where, taken)
 
 
-def draw_balanced(positive: Tensor, negative: Tensor, keys: Tensor, count: int) -> Tensor:
-    """A mask of `count` entries a row, at most half of them positive."""
-    chosen = draw(positive, keys, count // 2)
+def draw_balanced(positive: Tensor, negative: Tensor, keys: Tensor, count: int, share: float = 0.5) -> Tensor:
+    """A mask of `count` entries a row, of which at most this share is positive."""
+    chosen = draw(positive, keys, max(int(count * share), 1))
     return chosen | draw(negative, keys, count, count - chosen.sum(1))

@@ -14,6 +14,7 @@ from common.network.recompute import recomputed
 from common.network.tiny_conv import suit_tiny_maps
 
 EMBEDDING_SIZE = 256
+HIDDEN_UNITS = 256
 
 
 class RoIBlocks(nn.Module):
@@ -58,6 +59,27 @@ class RoIBlocks(nn.Module):
         for block in rest:
             x = block(x)
         return global_max(x)
+
+
+class RoILayers(nn.Module):
+    """Two linear layers on pooled RoIs, as in FPN's box head: (R, C) vectors for a small part of `RoIBlocks`' work."""
+
+    def __init__(self, inputs: int, size: tuple[int, int], channels: int) -> None:
+        super().__init__()
+        self.size = size
+        self.layers = nn.Sequential(
+            nn.Linear(inputs * size[0] * size[1], HIDDEN_UNITS),
+            nn.LayerNorm(HIDDEN_UNITS),
+            nn.ReLU(),
+            nn.Linear(HIDDEN_UNITS, channels),
+            nn.ReLU(),
+        )
+
+    def forward(self, pooled: Tensor) -> Tensor:
+        return self.layers(pooled.permute(0, 2, 3, 1).flatten(1))
+
+    def from_map(self, features: FeatureMap, rois: RoIs) -> Tensor:
+        return self(roi_align(features, rois, self.size))
 
 
 class Projection(nn.Module):

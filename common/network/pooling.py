@@ -15,8 +15,11 @@ SAMPLES = 2  # per bin and axis
 
 @dataclass
 class FeatureMap:
+    """The backbone's output for a batch."""
+
     values: Tensor  # (B, C, H, W)
     limits: Tensor  # (B, 4) width, height, width, height of each image without its padding
+    images: Tensor | None = None  # the batch's images, if a colour histogram needs them
     _tables: dict[nn.Conv2d | None, Tensor] = field(default_factory=dict)
 
     def table(self, projection: nn.Conv2d | None = None) -> Tensor:
@@ -66,6 +69,11 @@ def roi_align(
     if projection is not None and projection.bias is not None:
         pooled += projection.bias
     return pooled.to(features.values.dtype).view(*rows.shape[:3], table.shape[1]).permute(0, 3, 1, 2)
+
+
+def stripe_means(maps: Tensor, stripes: int) -> Tensor:
+    """(R, C, H, W) to (R, stripes * C): the means of horizontal stripes, from the top. `stripes` divides H."""
+    return maps.permute(0, 2, 3, 1).unflatten(1, (stripes, -1)).mean((2, 3)).flatten(1)
 
 
 def global_max(maps: Tensor) -> Tensor:

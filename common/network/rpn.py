@@ -62,8 +62,8 @@ class RPN(nn.Module):
         usable = at_least(boxes, 1e-3)
         logits = logits.masked_fill(~usable, -torch.inf)
         kept = torch.full((len(boxes), min(count, boxes.shape[1])), -1, device=boxes.device)
-        for row, own_boxes, own_logits in zip(kept, boxes, logits, strict=True):
-            survivors = nms(own_boxes, own_logits, NMS_IOU)[:count]
+        for row, image_boxes, image_logits in zip(kept, boxes, logits, strict=True):
+            survivors = nms(image_boxes, image_logits, NMS_IOU)[:count]
             row[: len(survivors)] = survivors
         images = torch.arange(len(boxes), device=boxes.device)[:, None]
         return BoxSet(boxes[images, kept], (kept >= 0) & usable[images, kept])
@@ -89,16 +89,16 @@ class RPN(nn.Module):
         hidden = F.linear(patches.flatten(1), self.conv.weight.permute(0, 2, 3, 1).flatten(1), self.conv.bias)
         logits, deltas = self._predict(hidden.relu_())
 
-        own = torch.arange(len(index), device=index.device)
+        each = torch.arange(len(index), device=index.device)
         is_person = positive[images, index]
-        wanted = encode(truth.boxes[images, person[images, index]], anchors[index], CODING)
+        target_deltas = encode(truth.boxes[images, person[images, index]], anchors[index], CODING)
         return {
-            "rpn_score": F.binary_cross_entropy_with_logits(logits[own, shape], is_person.float()),
-            "rpn_box": box_loss(deltas[own, shape], wanted, is_person, beta=1 / 9),
+            "rpn_score": F.binary_cross_entropy_with_logits(logits[each, shape], is_person.float()),
+            "rpn_box": box_loss(deltas[each, shape], target_deltas, is_person, beta=1 / 9),
         }
 
 
-def box_loss(deltas: Tensor, wanted: Tensor, foreground: Tensor, beta: float = 1.0) -> Tensor:
+def box_loss(deltas: Tensor, target_deltas: Tensor, foreground: Tensor, beta: float = 1.0) -> Tensor:
     """Smooth L1, summed over the foreground and divided by all rows."""
-    errors = torch.where(foreground[:, None], deltas - wanted, 0)
+    errors = torch.where(foreground[:, None], deltas - target_deltas, 0)
     return F.smooth_l1_loss(errors, torch.zeros_like(errors), reduction="sum", beta=beta) / len(deltas)

@@ -18,8 +18,8 @@ class Sample:
 
     rois: RoIs
     labels: Tensor  # (R,) the matched person's label, or BACKGROUND
-    matched: Tensor  # (R, 4) the matched person's box
-    places: Tensor  # (R,) each RoI's position among those of its image
+    gt_boxes: Tensor  # (R, 4) the matched person's box
+    positions: Tensor  # (R,) each RoI's position among those of its image
     shape: tuple[int, int]  # images, and the most RoIs of one
 
     @property
@@ -28,7 +28,7 @@ class Sample:
 
     def regroup(self, boxes: Tensor) -> BoxSet:
         """One new box for each RoI, as candidates for the next stage."""
-        where = (self.rois.images, self.places)
+        where = (self.rois.images, self.positions)
         valid = boxes.new_zeros(self.shape, dtype=torch.bool)
         return BoxSet(
             boxes.new_zeros(*self.shape, 4).index_put_(where, boxes),
@@ -36,14 +36,14 @@ class Sample:
         )
 
 
-def sample_rois(candidates: BoxSet, truth: GroundTruth, count: int, streams: Streams) -> Sample:
-    """Append the true boxes, and draw `count` an image, at most half of them foreground."""
+def sample_rois(candidates: BoxSet, truth: GroundTruth, count: int, streams: Streams, share: float = 0.5) -> Sample:
+    """Append the true boxes, and draw `count` an image, of which at most this share is foreground."""
     boxes = torch.cat([candidates.boxes, truth.boxes], 1)
     valid = torch.cat([candidates.valid, truth.labels != BACKGROUND], 1)
     best, person = overlaps(truth, boxes).max(1)
     foreground = best >= FOREGROUND_IOU
     keys = streams.uniform(valid.shape, valid.device)
-    drawn = draw_balanced(valid & foreground, valid & ~foreground, keys, count)
+    drawn = draw_balanced(valid & foreground, valid & ~foreground, keys, count, share)
     images, index = drawn.nonzero().unbind(1)
     person = person[images, index]
     return Sample(

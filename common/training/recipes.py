@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Any, Literal, TypeVar
 
 T = TypeVar("T")
-Recipe = Literal["paper", "equal", "small"]
+Recipe = Literal["paper", "equal", "small", "medium"]
 
 
 @dataclass(frozen=True)
@@ -25,33 +25,64 @@ class Transfer:
 
 def shared_settings(recipe: Recipe) -> dict[str, Any]:
     """`paper` and `equal` are the configs' defaults. Under `paper` a method adds its own schedule."""
-    if recipe != "small":
-        return {}
-    return {
-        "backbone": "resnet18",
-        "frozen_stages": 1,
-        "quick_start": True,
-        "short_side": 352,
-        "long_side": 640,
-        "enlarge": False,
-        "anchor_sizes": (32, 48, 72, 112, 170),
-        "anchor_ratios": (2.0, 3.0),
-        "anchors": 64,
-        "train_candidates": 600,
-        "train_proposals": 100,
-        "test_candidates": 300,
-        "test_proposals": 32,
-        "roi_size": (4, 4),
-        "rois": 16,
-        "stage1_box_weight": 1.0,
-        "epochs": 6,
-        "steps_per_epoch": 40,
-        "batch_size": 4,
-        "optimizer": "adamw",
-        "learning_rate": 1e-3,
-        "weight_decay": 0.01,
-        "warmup_epochs": 0.5,
-        "decay": "cosine",
-        "zooms": (0.6, 0.8, 1.0),
-        "recomputed_stages": 0,
-    }
+    return dict({"small": SMALL, "medium": MEDIUM}.get(recipe, {}))
+
+
+SMALL: dict[str, Any] = {
+    "backbone": "resnet18",
+    "frozen_stages": 1,
+    "quick_start": True,
+    "short_side": 352,
+    "long_side": 640,
+    "enlarge": False,
+    "anchor_sizes": (32, 48, 72, 112, 170),
+    "anchor_ratios": (2.0, 3.0),
+    "anchors": 64,
+    "train_candidates": 600,
+    "train_proposals": 100,
+    "test_candidates": 300,
+    "test_proposals": 32,
+    "roi_size": (4, 4),
+    "rois": 16,
+    "stage1_box_weight": 1.0,
+    "epochs": 6,
+    "steps_per_epoch": 40,
+    "batch_size": 4,
+    "optimizer": "adamw",
+    "learning_rate": 1e-3,
+    "weight_decay": 0.01,
+    "warmup_epochs": 0.5,
+    "decay": "cosine",
+    "zooms": (0.6, 0.8, 1.0),
+    "recomputed_stages": 0,
+}
+
+MEDIUM: dict[str, Any] = SMALL | {
+    "short_side": 512,
+    "long_side": 960,
+    "enlarge": True,
+    "anchor_sizes": (32, 48, 72, 108, 162, 243),
+    "anchor_ratios": (2.0, 3.0),
+    "anchors": 128,
+    "test_candidates": 600,
+    "test_proposals": 100,
+    "roi_size": (6, 3),
+    "light_stage1": True,
+    "rois": 64,
+    "stage1_box_weight": 2.0,
+    "stage2_rois": 16,
+    "stage2_foreground": 0.9,
+    "stage2_score_weight": 0.1,
+    "stripes": 3,
+    "colour_share": 0.5,
+    "epochs": 8,
+    "steps_per_epoch": 100,
+    "batch_size": 2,
+    "pretrained_rate": 0.3,
+    "zooms": (1.0,),
+    "mosaic": True,
+    "crop_size": (352, 256),
+    "scale_range": (0.6, 1.4),
+    "colour_jitter": 0.2,
+    "erasing": 0.3,
+}

@@ -78,7 +78,7 @@ class DDAM(DAPS[DDAMConfig]):
         detector = super().build_detector(config, network, streams)
         if config.decoupled_nae:
             with streams.child("second NAE").initialising():
-                second = NormAwareEmbedding(detector.channels, network.quick_start)
+                second = NormAwareEmbedding(detector.embedding_inputs, network.quick_start)
             detector.embedding = DecoupledEmbedding(detector.embedding, second)
         return detector
 
