@@ -92,7 +92,7 @@ class PersonSearch:
             self._index_video()
         else:
             self._index_images()
-        return self.index.load(self._predictor.detector.embedding_size)
+        return self.index.load(self._predictor.detector.search_size)
 
     def find(self, image: str | Path, box: Sequence[float] | None = None, top: int = 10) -> Result:
         """The `top` people most like the one in `box`, outside the query's own image.

@@ -41,7 +41,7 @@ class ColourHistogram(nn.Module):
 
     @float32
     def forward(self, images: Tensor, rois: RoIs) -> Tensor:
-        """From (B, 3, H, W) normalised images, return (R, `size`) unit vectors: the square roots of the bins' shares."""
+        """From (B, 3, H, W) normalised images, return the (R, `size`) square roots of the bins' shares."""
         boxes = torch.cat([rois.images[:, None].float(), rois.boxes], 1)
         samples = roi_align(images, boxes, (ROWS, COLUMNS), sampling_ratio=1)
         colours = (samples * self.rgb_deviation + self.rgb_mean).reshape(-1, 3, STRIPES, ROWS // STRIPES * COLUMNS)

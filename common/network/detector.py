@@ -59,6 +59,7 @@ class Detector(nn.Module):
         map_channels = self.backbone.channels[-1]
         self.channels = (map_channels, head_channels)
         self.embedding_inputs = (map_channels * max(config.stripes, 1), head_channels)
+        self.embedding_size = EMBEDDING_SIZE
         self.transform: nn.Module | None = None
         with streams.child("heads").initialising():
             self.rpn = RPN(map_channels, config)
@@ -76,9 +77,9 @@ class Detector(nn.Module):
         self.tested_with: Domain = "source"  # the BN branch for target images
 
     @property
-    def embedding_size(self) -> int:
-        """The length of the vectors that a search compares. Training sees only the 256 learnt values."""
-        return EMBEDDING_SIZE + (self.colours.size if self.colours else 0)
+    def search_size(self) -> int:
+        """The length of the vectors that a search compares. Training sees only the learnt embedding."""
+        return self.embedding_size + (self.colours.size if self.colours else 0)
 
     def get_extra_state(self) -> Tensor:
         return torch.tensor(self.tested_with == "target")
@@ -138,7 +139,7 @@ class Detector(nn.Module):
         return self.embedding(stripe_means(pooled, stripes) if stripes else global_max(pooled), vectors)
 
     def with_colours(self, embeddings: Tensor, features: FeatureMap, rois: RoIs) -> Tensor:
-        """Turn the RoIs' learnt embeddings into the (R, `embedding_size`) unit vectors that a search compares."""
+        """Turn the RoIs' learnt embeddings into the (R, `search_size`) unit vectors that a search compares."""
         if self.colours is None or features.images is None:
             return embeddings
         return self.colours.join(embeddings, features.images, rois)
