@@ -11,7 +11,6 @@ from torch.testing import assert_close
 from torchvision.models.detection.image_list import ImageList
 from torchvision.models.detection.rpn import AnchorGenerator, RegionProposalNetwork, RPNHead
 
-from benchmarks.profiling import counting
 from common.data.batches import BACKGROUND, Batch, GroundTruth
 from common.inference import complexity
 from common.inference.predictor import People, Predictor
@@ -56,8 +55,8 @@ def reference_pooling(values, rois, size):
 
 def assert_same_with_gradients(ours, theirs, inputs, tolerance=1e-5):
     probe = torch.randn_like(theirs)
-    found, expected = ([out, *torch.autograd.grad(out, inputs, probe)] for out in (ours, theirs))
-    for a, b in zip(found, expected, strict=True):
+    outputs, expected = ([out, *torch.autograd.grad(out, inputs, probe)] for out in (ours, theirs))
+    for a, b in zip(outputs, expected, strict=True):
         assert (a - b).norm() <= tolerance * b.norm()
 
 
@@ -132,10 +131,10 @@ def test_batch_norm_equals_torchs_and_bears_a_single_sample():
 
 def train_once(detector, batch, domain="target"):
     features = detector.features(batch)
-    found = detector.supervise(features, detector.rpn.propose(features), batch.truth, domain, Streams(0))
+    outputs = detector.supervise(features, detector.rpn.propose(features), batch.truth, domain, Streams(0))
     detector.instances(features, detector.rpn.propose(features), 3, Streams(1))  # leaves the other branch selected
-    (sum(found.losses.values()) + found.embeddings.sum()).backward()
-    return found
+    (sum(outputs.losses.values()) + outputs.embeddings.sum()).backward()
+    return outputs
 
 
 @pytest.mark.parametrize("backbone", ["resnet18", "resnet50"])
@@ -167,7 +166,7 @@ def test_activation_checkpointing_saves_memory_and_changes_nothing(backbone):
     lean.checkpoint_activations(stages=3, heads=True)
     kept = []
     for detector in (plain, lean):
-        with counting.saved_activations(detector) as sizes:
+        with complexity.saved_activations(detector) as sizes:
             train_once(detector, batch)
         kept.append(sum(sizes.values()))
     assert kept[1] < 0.7 * kept[0]  # at this size, copies of weights are much of the rest
@@ -180,9 +179,11 @@ def test_boxes_scores_and_embeddings_stay_float32_under_autocast():
     with torch.autocast("cpu", torch.bfloat16):
         features = detector.features(random_batch())
         proposals = detector.rpn.propose(features)
-        found = detector.supervise(features, proposals, TRUTH, "source", Streams(0))
-    assert features.values.dtype == found.pooled.dtype == torch.bfloat16
-    assert {tensor.dtype for tensor in (proposals.boxes, found.embeddings, *found.losses.values())} == {torch.float32}
+        outputs = detector.supervise(features, proposals, TRUTH, "source", Streams(0))
+    assert features.values.dtype == outputs.pooled.dtype == torch.bfloat16
+    assert {tensor.dtype for tensor in (proposals.boxes, outputs.embeddings, *outputs.losses.values())} == {
+        torch.float32
+    }
 
 
 def test_an_image_without_a_detection_gives_none_or_its_best():
