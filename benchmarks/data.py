@@ -1,7 +1,8 @@
-"""Check a dataset: its format, counts and faults, and a contact sheet with its boxes."""
+"""Check a dataset, or list a protocol's test images and queries for code of your own."""
 
-from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
+import json
+from argparse import Namespace
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
@@ -10,112 +11,61 @@ import numpy as np
 from benchmarks import cli
 from benchmarks.rendering import pictures
 from benchmarks.rendering.tables import Table
-from common.data.dataset import Dataset
-from common.data.formats.recognition import open_dataset
-from common.data.images import check_boxes, image_info, read_image
+from common.data.checking import Findings, check_dataset
+from common.data.formats.recognition import Location, open_dataset
+from common.data.images import read_image
 from common.data.scenes import UNLABELLED, Scene
-from common.runtime.errors import UserError, some
-from common.runtime.progress import track
+from common.runtime.errors import UserError
+from common.runtime.files import write_text
 
-# As the datasets' authors give them.
-OFFICIAL = {
-    "prw": {
-        "train": {"images": 5704, "boxes": 18048, "identities": 483},
-        "test": {"images": 6112, "boxes": 25062, "queries": 2057},
-    },
-    "cuhk-sysu": {"train": {"images": 11206, "identities": 5532}, "test": {"images": 6978, "queries": 2900}},
-}
-SHOWN = 12
+IMAGES_SHOWN = 12
 FAULTS_LISTED = 20
 
 
-def check(location: str | Path, sheet: Path | None = None) -> dict[str, Any]:
-    """A fault would stop a run. A warning would not."""
+def check(location: Location, sheet: Path | None = None) -> dict[str, Any]:
+    """Return what `data check --json` prints, and draw the contact sheet if `sheet` names a file."""
+    return _summary(*_check_and_draw(location, sheet))
+
+
+def protocol_listing(location: Location, protocol_name: str | None = None) -> dict[str, Any]:
+    """List what a predictions file must cover: the test images, and the queries in order. No identity is given."""
     dataset = open_dataset(location)
-    faults: list[str] = []
-
-    def attempt(action: Callable[[], object]) -> bool:
-        try:
-            action()
-        except UserError as error:
-            faults.append(str(error))
-            return False
-        return True
-
-    splits: dict[str, list[Scene]] = {}
-    test: dict[str, int] = {}
-
-    def read_test() -> None:
-        if not dataset.scorable:
-            return
-        protocol = dataset.protocol()
-        splits["test"], test["queries"] = protocol.scenes, len(protocol.queries)
-        test["identities"] = len(_identities(protocol.scenes)) or len({query.identity for query in protocol.queries})
-        test["queries_without_match"] = int((protocol.true_matches == 0).sum())
-
-    attempt(lambda: splits.update(train=_training_scenes(dataset)))
-    attempt(read_test)
-    counts = {
-        split: {"images": len(own), "boxes": sum(len(s.boxes) for s in own), "identities": len(_identities(own))}
-        | (test if split == "test" else {})
-        for split, own in splits.items()
-    }
-    scenes = [scene for own in splits.values() for scene in own]
-    with ThreadPoolExecutor() as pool:
-        sound = pool.map(lambda scene: attempt(lambda: check_boxes([scene])), scenes)
-        usable = [scene for scene, ok in zip(scenes, track(sound, len(scenes), "checking"), strict=True) if ok]
-    if "train" in splits and not splits["train"]:
-        faults.append(f"{dataset.root}: its training split has no images")
-    if sheet and usable:
-        _draw(usable, sheet)
+    protocol = dataset.protocol(protocol_name)
     return {
-        "format": dataset.format,
-        "splits": counts,
-        "official": OFFICIAL.get(dataset.format),
-        "faults": sorted(set(faults)),
-        "warnings": _warnings(dataset, splits, usable, counts),
-        "sheet": str(sheet) if sheet and usable else None,
+        "dataset": dataset.name,
+        "protocol": protocol.name,
+        "images": [{"name": scene.frame.name, "path": str(scene.frame.path)} for scene in protocol.scenes],
+        "queries": [
+            {"image": query.frame.name, "path": str(query.frame.path), "box": list(query.box)}
+            for query in protocol.queries
+        ],
     }
 
 
-def _training_scenes(dataset: Dataset) -> list[Scene]:
-    if dataset.labelled:
-        return dataset.train_scenes()
-    return [Scene(frame, np.zeros((0, 4)), np.zeros(0, int)) for frame in dataset.train_frames()]
+def _check_and_draw(location: Location, sheet: Path | None) -> tuple[Findings, Path | None]:
+    findings = check_dataset(open_dataset(location))
+    if not sheet or not findings.sound_scenes:
+        return findings, None
+    _draw(findings.sound_scenes, sheet)
+    return findings, sheet
 
 
-def _identities(scenes: list[Scene]) -> set[int]:
-    return {identity for scene in scenes for identity in scene.identities.tolist()} - {UNLABELLED}
-
-
-def _warnings(
-    dataset: Dataset, splits: dict[str, list[Scene]], usable: list[Scene], counts: dict[str, dict[str, int]]
-) -> list[str]:
-    def repeats(scene: Scene) -> bool:
-        return len(_identities([scene])) < (scene.identities != UNLABELLED).sum()
-
-    def sticks_out(scene: Scene) -> bool:
-        size = image_info(scene.frame)
-        return bool((scene.boxes < -1).any() or (scene.boxes[:, 2:] > [size.width + 1, size.height + 1]).any())
-
-    found: dict[str, list] = {
-        "images give one identity to two people": [s.frame.name for own in splits.values() for s in own if repeats(s)],
-        "images have a box that sticks out": [scene.frame.name for scene in usable if sticks_out(scene)],
-        "identities are in both splits": sorted(
-            _identities(splits.get("train", [])) & _identities(splits.get("test", []))
-        ),
+def _summary(findings: Findings, sheet: Path | None) -> dict[str, Any]:
+    return {
+        "format": findings.format,
+        "splits": findings.splits,
+        "official": findings.official,
+        "left_out": [asdict(omission) for omission in findings.account.left_out],
+        "remarks": findings.account.remarks,
+        "faults": findings.faults,
+        "warnings": findings.warnings,
+        "sheet": sheet and str(sheet),
     }
-    warnings = [f"{len(culprits):,} {what}: {some(culprits, 3)}" for what, culprits in found.items() if culprits]
-    for split, official in OFFICIAL.get(dataset.format, {}).items():
-        for name, number in official.items():
-            if split in counts and counts[split][name] != number:
-                warnings.append(f"{split} has {counts[split][name]:,} {name}; the official dataset has {number:,}")
-    return warnings
 
 
 def _draw(scenes: list[Scene], sheet: Path) -> None:
     tiles = []
-    for index in np.unique(np.linspace(0, len(scenes) - 1, SHOWN).astype(int)):
+    for index in np.unique(np.linspace(0, len(scenes) - 1, IMAGES_SHOWN).astype(int)):
         scene = scenes[index]
         boxes = [
             pictures.Box(box, pictures.FAINT)
@@ -127,31 +77,74 @@ def _draw(scenes: list[Scene], sheet: Path) -> None:
     pictures.save_sheet(pictures.wrapped(tiles), sheet)
 
 
-def main() -> int:
-    parser = cli.Parser("data", __doc__)
-    parser.add_argument("action", choices=["check"])
-    parser.add_argument("folder", metavar="DIR", help="a dataset's folder, .json or .csv, or a built-in one's name")
-    parser.add_argument("--sheet", type=Path, metavar="FILE", help="the contact sheet (default: runs/sheets/NAME.jpg)")
-    parser.add_json()
-    arguments = parser.parse_args()
+def _table(findings: Findings, sheet: Path | None) -> Table:
+    columns, faults = ["images", "boxes", "identities", "queries"], findings.faults
+    rows: list[list[Any]] = [
+        [split, *(f"{counts[column]:,}" if column in counts else "" for column in columns)]
+        for split, counts in findings.splits.items()
+    ]
+    notes = findings.account.notes()
+    notes += [f"warning: {text}" for text in findings.warnings]
+    notes += [f"fault: {text}" for text in faults[:FAULTS_LISTED]]
+    if "test" not in findings.splits and not faults:
+        notes.append("It has nothing to score on.")
+    notes.append(f"Faults: {len(faults):,}")
+    if sheet:
+        notes.append(f"Contact sheet: {sheet}")
+    return Table(f"Format: {findings.format}", ["split", *columns], rows, notes)
+
+
+def _run_check(arguments: Namespace) -> int:
+    if arguments.protocol or arguments.out:
+        raise UserError("--protocol and --out belong to the action queries")
     sheet = arguments.sheet or Path("runs/sheets", f"{Path(arguments.folder).resolve().name}.jpg")
     pictures.check_picture_name(sheet)
-    result = check(arguments.folder, sheet)
+    findings, drawn = _check_and_draw(arguments.folder, sheet)
     if arguments.json:
-        cli.print_json(result)
+        cli.print_json(_summary(findings, drawn))
     else:
-        columns, faults = ["images", "boxes", "identities", "queries"], result["faults"]
-        rows = [
-            [split, *(f"{own[name]:,}" if name in own else "" for name in columns)]
-            for split, own in result["splits"].items()
-        ]
-        notes = [f"warning: {text}" for text in result["warnings"]] + [
-            f"fault: {text}" for text in faults[:FAULTS_LISTED]
-        ]
-        notes += ["It has nothing to score on."] * ("test" not in result["splits"] and not faults)
-        notes += [f"Faults: {len(faults):,}", *([f"Contact sheet: {sheet}"] if result["sheet"] else [])]
-        print(Table(f"Format: {result['format']}", ["split", *columns], rows, notes).text())
-    return 1 if result["faults"] else 0
+        print(_table(findings, drawn).text())
+    return 1 if findings.faults else 0
+
+
+def _run_queries(arguments: Namespace) -> int:
+    if arguments.sheet:
+        raise UserError("--sheet belongs to the action check")
+    listing = protocol_listing(arguments.folder, arguments.protocol)
+    if arguments.out:
+        write_text(arguments.out, json.dumps(listing, indent=1))
+    if arguments.json or not arguments.out:
+        cli.print_json(listing)
+    else:
+        counts = f"{len(listing['images']):,} test images and {len(listing['queries']):,} queries"
+        print(f"Wrote the {counts} of '{listing['protocol']}' to {arguments.out}")
+    return 0
+
+
+def main() -> int:
+    parser = cli.Parser("data", __doc__)
+    actions = {"check": _run_check, "queries": _run_queries}
+    parser.add_argument(
+        "action",
+        choices=actions,
+        help="check prints the format, the counts, what was left out and every fault, and draws some images with "
+        "their boxes; queries gives, as JSON, the test images and the queries in the order of a predictions file",
+    )
+    parser.add_argument(
+        "folder", metavar="DIR", help="a dataset's folder, its .json or .csv, a video, or a built-in dataset's name"
+    )
+    parser.add_argument(
+        "--sheet", type=Path, metavar="FILE", help="where check draws its images (default: runs/sheets/NAME.jpg)"
+    )
+    parser.add_argument(
+        "--protocol",
+        metavar="P",
+        help="the protocol whose queries are listed (default: the one that runs are scored on)",
+    )
+    parser.add_argument("--out", type=Path, metavar="FILE", help="write the list of queries to FILE, and not to stdout")
+    parser.add_json()
+    arguments = parser.parse_args()
+    return actions[arguments.action](arguments)
 
 
 if __name__ == "__main__":

@@ -4,10 +4,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from common.data.dataset import Dataset
+from common.data.listing import IMAGE_SUFFIXES, walk
 from common.data.omissions import Omission
 from common.data.pooling import Pool
 from common.data.scenes import UNLABELLED, Frame, Protocol, Scene
-from common.runtime.errors import UserError
+from common.runtime.errors import UserError, reading
 from common.runtime.progress import log
 
 
@@ -59,6 +60,7 @@ def take_account(dataset: Dataset, train: Sequence[Scene | Frame] | None, protoc
         # CUHK-SYSU gives identities to its queries alone.
         test["identities"] = test["identities"] or len({query.identity for query in protocol.queries})
     dataset.survey()
+    _note_images_outside(dataset)
     left_out = dataset.omissions.totals()
     faults = _unread_images(dataset, left_out, sum(counts["images"] for counts in splits.values()))
     if train is not None and not train:
@@ -86,6 +88,16 @@ def _counts(scenes: Sequence[Scene]) -> dict[str, int]:
     return {"images": len(scenes), "boxes": boxes, "identities": len(identities(scenes))}
 
 
+def _note_images_outside(dataset: Dataset) -> None:
+    """Count the images that lie beside a dataset which was found further down than the folder given."""
+    if dataset.location != dataset.root and dataset.root.is_relative_to(dataset.location):
+        cause = f"outside {dataset.root.relative_to(dataset.location)}, where the annotations are"
+        with reading(dataset.location, "dataset folder"):
+            for path in walk(dataset.location, {dataset.root}):
+                if path.suffix.lower() in IMAGE_SUFFIXES:
+                    dataset.omissions.note("images", cause, path, suspect=True)
+
+
 def _unread_images(dataset: Dataset, left_out: list[Omission], counted: int) -> list[str]:
     suspect = [omission for omission in left_out if omission.unit == "images" and omission.suspect]
     # An annotated dataset knows how many images it names in all, which may be more than this job reads.
@@ -101,5 +113,5 @@ def _unfit_labels(scenes: list[Scene], counts: dict[str, int], left_out: list[Om
     if all(scene.boxes.max(initial=0) <= 2 for scene in scenes):
         return ["every box lies within two pixels of the corner. Boxes must be in pixels, not fractions of the image."]
     if not counts["identities"]:
-        return ["no person in its training split has an identity, so it cannot be a source"]
+        return ["no person in its training split has an identity, so it cannot be a source (see docs/data.md)"]
     return []

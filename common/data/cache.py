@@ -10,11 +10,11 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from filelock import FileLock
 from platformdirs import user_cache_path
 
 from common.runtime.errors import UserError, writing
 from common.runtime.files import write_text
+from common.runtime.locks import locked
 
 
 def cache_folder() -> Path:
@@ -27,7 +27,7 @@ def built_once(name: str, build: Callable[[Path], None]) -> Path:
     if not folder.exists():
         with writing(folder):
             folder.parent.mkdir(parents=True, exist_ok=True)
-            with FileLock(folder.with_suffix(".lock")):
+            with locked(folder.with_suffix(".lock")):
                 if not folder.exists():
                     partial = folder.with_suffix(".partial")
                     try:

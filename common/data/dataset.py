@@ -6,11 +6,12 @@ from typing import Any, ClassVar
 
 import numpy as np
 
+from common.data.listing import IMAGE_SUFFIXES, files
 from common.data.omissions import Omissions
 from common.data.protocols import CROSS_TIME, whole_gallery
 from common.data.scenes import Frame, Protocol, Scene, make_scene
 from common.data.validation import VALIDATION, hold_out
-from common.runtime.errors import UserError
+from common.runtime.errors import UserError, reading
 
 
 class Dataset(ABC):
@@ -89,6 +90,14 @@ class Dataset(ABC):
 
     def survey(self) -> None:  # noqa: B027 (a reader need not have one)
         """Note in `omissions` the files that reading passes over. Only the accounting needs this."""
+
+    def note_unlisted(self, folder: Path, listed: set[str]) -> None:
+        """Count the images in a folder whose names are not among those `listed`."""
+        self.omissions.images_named = len(listed)
+        with reading(folder, "folder of images"):
+            for path in files(folder, *IMAGE_SUFFIXES):
+                if path.name not in listed:
+                    self.omissions.note("images", "in neither split", path)
 
     def scene(self, frame: Frame, boxes: Any, identities: Any, origin: Path | None = None) -> Scene:
         """Make a checked scene. Boxes of no width or height are dropped, and counted in `omissions`.

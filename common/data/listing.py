@@ -1,7 +1,8 @@
 """Finding a folder's files, in an order that is the same on every system."""
 
+import os
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from common.data.scenes import Frame
@@ -13,7 +14,9 @@ VIDEO_SUFFIXES = (
     *(".mp4", ".m4v", ".mov", ".avi", ".mkv", ".webm", ".wmv", ".asf", ".flv", ".3gp", ".ogv", ".mxf", ".dav"),
     *(".mpg", ".mpeg", ".ps", ".vob", ".ts", ".mts", ".m2ts", ".h264", ".264", ".h265", ".265", ".hevc", ".mjpeg"),
 )
-CLUTTER = (".", "__MACOSX", "~$", "@eaDir", "Thumbs.db", "desktop.ini")  # how the names of such files begin
+FOOTAGE_SUFFIXES = IMAGE_SUFFIXES + OTHER_IMAGE_SUFFIXES + VIDEO_SUFFIXES
+# How the names begin of what archivers, editors and file browsers leave behind.
+CLUTTER = (".", "__MACOSX", "~$", "@eaDir", "lost+found", "Thumbs.db", "desktop.ini")
 
 
 def natural(name: str) -> tuple[list[str | int], str]:
@@ -21,27 +24,29 @@ def natural(name: str) -> tuple[list[str | int], str]:
     return [int(part) if index % 2 else part for index, part in enumerate(re.split(r"([0-9]+)", name))], name
 
 
-def entries(folder: Path) -> list[Path]:
-    """List a folder, without hidden files and what archivers, editors and file browsers leave behind."""
-    paths = [path for path in folder.iterdir() if not path.name.startswith(CLUTTER)]
-    return sorted(paths, key=lambda path: natural(path.name))
+def _entries(folder: Path, wanted: Callable[[os.DirEntry], bool]) -> list[os.DirEntry]:
+    """List a folder, without hidden files and other clutter."""
+    with os.scandir(folder) as entries:
+        kept = [entry for entry in entries if not entry.name.startswith(CLUTTER) and wanted(entry)]
+    return sorted(kept, key=lambda entry: natural(entry.name))
 
 
 def files(folder: Path, *suffixes: str) -> list[Path]:
-    return [path for path in entries(folder) if path.suffix.lower() in suffixes and not path.is_dir()]
+    entries = _entries(folder, lambda entry: entry.name.lower().endswith(suffixes) and not entry.is_dir())
+    return [folder / entry.name for entry in entries]
 
 
 def subfolders(folder: Path) -> list[Path]:
-    paths = [path for path in folder.iterdir() if path.is_dir() and not path.name.startswith(CLUTTER)]
-    return sorted(paths, key=lambda path: natural(path.name))
+    return [folder / entry.name for entry in _entries(folder, os.DirEntry.is_dir)]
 
 
 def walk(folder: Path, visited: set[Path] | None = None) -> Iterator[Path]:
-    """Yield every file at any depth. Links are followed, but no folder is entered twice."""
+    """Yield every file at any depth. Links are followed, but no folder in `visited` is entered, and none twice."""
     visited = set() if visited is None else visited
     visited.add(folder.resolve())
-    for path in entries(folder):
-        if not path.is_dir():
+    for entry in _entries(folder, lambda _: True):
+        path = folder / entry.name
+        if not entry.is_dir():
             yield path
         elif path.resolve() not in visited:
             yield from walk(path, visited)
@@ -50,7 +55,7 @@ def walk(folder: Path, visited: set[Path] | None = None) -> Iterator[Path]:
 def list_frames(folder: Path, depth: int, prefix: str = "") -> list[Frame]:
     """List the images in a folder, and up to `depth` levels below it."""
     frames = []
-    for path in entries(folder):
+    for path in (folder / entry.name for entry in _entries(folder, lambda _: True)):
         if path.suffix.lower() in IMAGE_SUFFIXES:
             frames.append(Frame(prefix + path.name, path))
         elif depth and path.is_dir():

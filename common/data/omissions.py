@@ -1,12 +1,14 @@
 """A reader's notes on what it left out, and on readings that it had to choose between."""
 
 from collections import defaultdict
-from typing import Literal, NamedTuple
+from dataclasses import dataclass
+from typing import Literal
 
 Unit = Literal["images", "boxes", "identities", "files"]
 
 
-class Omission(NamedTuple):
+@dataclass(frozen=True)
+class Omission:
     unit: Unit
     cause: str
     number: int

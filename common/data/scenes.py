@@ -79,17 +79,17 @@ class Protocol:
         return list(dict.fromkeys(scenes + queries))
 
 
-def make_scene(
-    frame: Frame, boxes: np.ndarray, identities: np.ndarray, origin: Path, camera: str | None = None
-) -> Scene:
+def make_scene(frame: Frame, boxes: np.ndarray, identities: np.ndarray, origin: Path) -> Scene:
     """Make a scene from what the annotation file `origin` says. Boxes of no width or height are dropped."""
     if len(boxes) > MAX_PEOPLE_PER_IMAGE:
         raise UserError(f"{origin}: {frame.name} has {len(boxes):,} boxes, over the limit of {MAX_PEOPLE_PER_IMAGE:,}")
-    if not np.isfinite(boxes).all():
+    if identities.shape != (len(boxes),):
+        raise UserError(f"{origin}: {frame.name} has {len(boxes):,} boxes but {identities.size:,} identities")
+    if not (np.abs(boxes) <= np.finfo(np.float32).max).all():
         raise UserError(f"{origin}: a box of {frame.name} is not a finite number")
     keep = (boxes[:, 2] > boxes[:, 0]) & (boxes[:, 3] > boxes[:, 1])
     identities = np.maximum(identities[keep], UNLABELLED).astype(np.int64)
-    return Scene(replace(frame, camera=camera or frame.camera), boxes[keep].astype(np.float32), identities)
+    return Scene(frame, boxes[keep].astype(np.float32), identities)
 
 
 def corners(boxes: np.ndarray) -> np.ndarray:

@@ -13,7 +13,7 @@ QUERIES_PER_IDENTITY = 8
 
 
 def hold_out(scenes: list[Scene], origin: Path) -> tuple[list[Scene], list[Query]]:
-    """Every image of some identities, and queries for those. The other images never show them.
+    """Return every image of some identities, and queries for those. The other images never show them.
 
     Identities are tried in the order of a hash, so the split is the same for every run.
     """

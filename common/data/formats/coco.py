@@ -1,153 +1,197 @@
-"""COCO JSON with a `person_id` on each annotation."""
+"""COCO JSON with an identity on each annotation, as CVAT, Roboflow, CocoVID and others write it."""
 
+import mmap
 from collections import Counter, defaultdict
+from collections.abc import Callable
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
-from pydantic import BaseModel
 
-from common.data.formats.scene_list import SEED, SceneList, describe, draw_queries
-from common.data.order import in_order, scenes_in_order
-from common.data.protocols import whole_gallery
-from common.data.scenes import UNLABELLED, Frame, Protocol, Query, Scene, corners, make_scene
+from common.data.formats.annotation_files import AnnotationFiles, once_per_file
+from common.data.formats.coco_json import IDENTITY_FIELDS, Annotation, CocoFile, Id, Image, read_coco
+from common.data.formats.vocabulary import NUMBERED_PERSON, TRACK_FIELDS, Role, class_roles, plain, why_left_out
+from common.data.listing import natural
+from common.data.order import in_order
+from common.data.scenes import UNLABELLED, Frame, Query, Scene, corners
 from common.runtime.errors import UserError, reading, some
-from common.runtime.files import read_annotation
+
+FIRST_TEST_TRACK = 10**6  # each file counts its tracks afresh, so the test split's are moved out of the way
 
 
-class _Image(BaseModel):
-    id: int | str
-    file_name: str
-    camera: int | str | None = None
+class COCO(AnnotationFiles):
+    """Splits that the data gives are read one by one, so a target's training annotations need not be sound."""
 
-
-class _Annotation(BaseModel):
-    id: int | str | None = None
-    image_id: int | str
-    bbox: tuple[float, float, float, float]
-    category_id: int | None = None
-    iscrowd: bool = False
-    person_id: int | None = None
-
-
-class _Category(BaseModel):
-    id: int
-    name: str
-
-
-class _Images(BaseModel):
-    """The part of a file that holds no label."""
-
-    info: dict[str, Any] | None = None
-    images: list[_Image]
-
-
-class _File(_Images):
-    annotations: list[_Annotation] = []
-    categories: list[_Category] = []
-    queries: list[int | str] | None = None  # ids of annotations
-
-
-Part = TypeVar("Part", bound=_Images)
-
-
-class COCO(SceneList):
     format = "coco"
-    marks = ("one .json, or train.json and test.json",)
-    suffix = ".json"
+    marks = ("one .json, or one for each split, such as train.json and test.json",)
+    suffixes = (".json",)
+
+    @classmethod
+    def resembles(cls, path: Path) -> bool:
+        return _contains(path, b'"images"') and (_contains(path, b'"file_name"') or _contains(path, b'"annotations"'))
+
+    def has_boxes(self, path: Path) -> bool:
+        return _contains(path, b'"bbox"')
+
+    def image_names(self, path: Path) -> list[str]:
+        return [image.name for image in self._file(path).images]
 
     @cached_property
-    def _paths(self) -> dict[str | None, Path]:
-        return {split: path for path, split in self.annotation_files().items()}
+    def labelled(self) -> bool:
+        path = self.annotation_files.get("train") or self.annotation_files.get(None)
+        return path is None or self._file(path).annotations is not None
 
     @cached_property
     def synthetic(self) -> bool:
-        return (self._read(next(iter(self._paths)), _Images).info or {}).get("synthetic") is True
+        return self._file(next(reversed(self.annotation_files.values()))).synthetic
 
-    def read(self) -> dict[str | None, list[Scene]]:
-        file = self._read(None, _File)
-        if file.queries is not None:
-            raise UserError(f"{self._path(None)}: only a file named test.json may list queries")
-        return {None: self._scenes(None, file)}
-
-    # Given splits are read one by one, so that the target's training annotations are never needed.
-
-    @property
-    def scorable(self) -> bool:
-        return super().scorable if None in self._paths else "test" in self._paths
+    def read(self) -> list[Scene]:
+        path = self.annotation_files[None]
+        if self._file(path).queries is not None:
+            raise UserError(f"{path}: only a test split's file, such as test.json, may list queries")
+        return self._scenes(path)[0]
 
     def train_frames(self) -> list[Frame]:
-        if None in self._paths:
+        if None in self.annotation_files:
             return super().train_frames()
-        return in_order([self._frame(image) for image in self._read("train", _Images).images])
+        return self._frames(self.annotation_files["train"]) if "train" in self.annotation_files else []
 
     def train_scenes(self) -> list[Scene]:
-        return super().train_scenes() if None in self._paths else self._scenes("train", self._read("train", _File))
+        return super().train_scenes() if None in self.annotation_files else self._given("train")[0]
 
-    def read_protocol(self, name: str) -> Protocol:
-        if None in self._paths:
-            return super().read_protocol(name)
-        file = self._read("test", _File)
-        scenes = self._scenes("test", file)
-        queries = draw_queries(scenes) if file.queries is None else self._listed_queries(file, file.queries)
-        return whole_gallery(name, scenes_in_order(scenes), queries, self.root)
+    def test_scenes(self) -> list[Scene]:
+        return super().test_scenes() if None in self.annotation_files else self._given("test")[0]
+
+    @cached_property
+    def queries(self) -> list[Query]:
+        listed = self._given("test")[1]
+        return super().queries if listed is None else listed
 
     def drawn(self) -> dict[str, Any] | None:
-        if None in self._paths:
+        if None in self.annotation_files:
             return super().drawn()
-        if self.scorable and self._read("test", _File).queries is None:
-            return {"seed": SEED, "queries": describe(self.protocol().queries)}
-        return None
+        return self.drawn_queries() if self.scorable and self._given("test")[1] is None else None
 
-    def _path(self, split: str | None) -> Path:
-        return self._paths.get(split, self.root / f"{split}.json")
+    def _given(self, split: str) -> tuple[list[Scene], list[Query] | None]:
+        return self._scenes(self.annotation_files[split]) if split in self.annotation_files else ([], None)
 
-    def _read(self, split: str | None, part: type[Part]) -> Part:
-        path = self._path(split)
+    @once_per_file
+    def _file(self, path: Path) -> CocoFile:
+        return read_coco(path)
+
+    def _frames(self, path: Path) -> list[Frame]:
+        paths, frames = self.image_paths(path), []
+        for image in self._file(path).images:
+            video = image.video and f"video {image.video}"
+            frame = Frame(image.name, paths[image.name], image.camera or video, video, seconds=image.seconds)
+            if image.number is not None or image.seconds is not None:
+                number = round(1000 * (image.seconds or 0)) if image.number is None else image.number
+                frame = replace(frame, sequence=video or f"{image.camera}:{_folder(image)}", number=number)
+            frames.append(frame)
+        # A split that is drawn goes by the cameras that the file states, so there the names are read afterwards.
+        return frames if None in self.annotation_files else in_order(frames)
+
+    @once_per_file
+    def _scenes(self, path: Path) -> tuple[list[Scene], list[Query] | None]:
+        """Return a file's scenes, and its queries if it lists them."""
+        file = self._file(path)
         with reading(path, "COCO file"):
-            file = part.model_validate_json(read_annotation(path).decode("utf-8-sig"))
-        for key in ("id", "file_name"):
-            counts = Counter(getattr(image, key) for image in file.images)
-            if repeated := [value for value, count in counts.items() if count > 1]:
-                raise UserError(f"{path}: several images have the {key} {some(repeated)}")
-        file.images.sort(key=lambda image: image.file_name)
-        return file
+            by_role = self._sort_out(file, path)
+        identity_of = self._numbering(file, by_role["person"], path)
+        listed = set(file.queries or [])
+        scenes, queries = [], {}
+        for image, frame in zip(file.images, self._frames(path), strict=True):
+            people, ignored, crowds = (by_role[role].get(image.id, []) for role in ("person", "ignored", "crowd"))
+            boxes, identities = _boxes(people), [identity_of(image, person) for person in people]
+            scene = replace(self.scene(frame, boxes, identities, path), stated_size=image.size)
+            if ignored or crowds:
+                scene = replace(scene, ignored=_boxes(ignored), crowds=_boxes(crowds))
+            scenes.append(scene)
+            for row, person in enumerate(people):
+                if person.id in listed and identities[row] != UNLABELLED:
+                    queries[person.id] = Query(frame, tuple(boxes[row].tolist()), identities[row])
+        if file.queries is None or path != self.annotation_files.get("test"):
+            return scenes, None
+        if stray := [query for query in file.queries if query not in queries]:
+            raise UserError(f"{path}: the query {some(stray)} is not a labelled annotation's id")
+        return scenes, [queries[query] for query in file.queries]
 
-    def _frame(self, image: _Image) -> Frame:
-        return replace(self.frame(image.file_name), camera=None if image.camera is None else str(image.camera))
-
-    def _scenes(self, split: str | None, file: _File) -> list[Scene]:
-        path = self._path(split)
-        persons = {c.id for c in file.categories if c.name.lower() in ("person", "pedestrian")}
-        if len(file.categories) > 1 and not persons:
-            raise UserError(f"{path}: none of its categories is named 'person' or 'pedestrian'")
-        others = {category.id for category in file.categories} - persons if persons else set()
-        people = defaultdict(list)
-        for annotation in file.annotations:
-            if annotation.category_id not in others and not annotation.iscrowd:
-                people[annotation.image_id].append(annotation)
-        if stray := people.keys() - {image.id for image in file.images}:
+    def _sort_out(self, file: CocoFile, path: Path) -> dict[Role, dict[Id, list[Annotation]]]:
+        """Group the annotations by their role and then by their image, and count those that are not people."""
+        roles = class_roles(file.categories, path, self.omissions)
+        by_role: dict[Role, dict[Id, list[Annotation]]] = defaultdict(lambda: defaultdict(list))
+        causes: Counter[str] = Counter()
+        for index, annotation in enumerate(file.annotations or []):
+            if not isinstance(annotation, Annotation | None):
+                raise ValueError(f"annotations.{index} has no image_id")
+            if annotation is None or annotation.box is None or annotation.image is None:
+                causes["no bbox or no image_id"] += 1
+                continue
+            if isinstance(annotation.box, str):
+                raise ValueError(f"annotations.{index}.bbox is {annotation.box}, not four numbers")
+            role = roles.get(annotation.category, "person")
+            if role != "person":
+                causes[why_left_out(role, file.categories[annotation.category])] += 1
+            elif annotation.crowd and annotation.identity is None:  # CVAT marks any mask as a crowd
+                role = "crowd"
+                causes["crowds, in which a detection is no error"] += 1
+            elif annotation.ignored:
+                role = "ignored"
+                causes["hidden or marked to be ignored, whose detection is no error"] += 1
+            by_role[role][annotation.image].append(annotation)
+        if stray := by_role["person"].keys() - {image.id for image in file.images}:
             raise UserError(f"{path}: annotations name the image_id {some(stray)}, which no image has")
-        return [
-            make_scene(
-                self._frame(image),
-                corners(np.array([person.bbox for person in people[image.id]])),
-                np.array([UNLABELLED if p.person_id is None else p.person_id for p in people[image.id]]),
-                path,
-                None if image.camera is None else str(image.camera),
-            )
-            for image in file.images
-        ]
+        for cause, count in causes.items():
+            self.omissions.note("boxes", cause, path.relative_to(self.root), count)
+        return by_role
 
-    def _listed_queries(self, file: _File, listed: list[int | str]) -> list[Query]:
-        frames = {image.id: self._frame(image) for image in file.images}
-        labelled = {
-            a.id: Query(frames[a.image_id], tuple(corners(np.array(a.bbox))[0].tolist()), a.person_id)
-            for a in file.annotations
-            if a.person_id is not None and a.person_id >= 0 and a.image_id in frames
+    def _numbering(
+        self, file: CocoFile, people: dict[Id, list[Annotation]], path: Path
+    ) -> Callable[[Image, Annotation], int]:
+        """Choose the field that holds the file's identities, and return a function that gives each its integer."""
+        filled = {person.identity_field for group in people.values() for person in group}
+        field = next((field for field in IDENTITY_FIELDS if field in filled), None)
+        by_class = {
+            category: int(match[1])
+            for category, name in file.categories.items()
+            if (match := NUMBERED_PERSON.fullmatch(plain(name)))
         }
-        if stray := [query for query in listed if query not in labelled]:
-            raise UserError(f"{self._path('test')}: the query {some(stray)} is not a labelled annotation's id")
-        return [labelled[query] for query in listed]
+        if field not in (None, "personid") or (field is None and by_class):
+            self.omissions.remarks.add(f"Identities are read from the field '{field or 'category'}'.")
+
+        def person_of(image: Image, person: Annotation) -> tuple[str, Id]:
+            """Return the footage within which an identity holds, and the identity as the file has it."""
+            if field is None:
+                return "", by_class.get(person.category)
+            # Without videos or cameras, a folder of frames is all that shows where one recording ends.
+            scope = image.video or ("" if image.camera else _folder(image)) if field in TRACK_FIELDS else ""
+            return scope, person.identity if person.identity_field == field else None
+
+        known = {person_of(image, person) for image in file.images for person in people.get(image.id, [])}
+        known = {(scope, identity) for scope, identity in known if identity is not None}
+        kept = {key: key[1] for key in known if isinstance(key[1], int) and key[1] < 2**62}
+        numbers = kept
+        if field in TRACK_FIELDS or len(kept) < len(known):
+            first = FIRST_TEST_TRACK if path == self.annotation_files.get("test") else 0
+            ordered = sorted(known, key=lambda key: (natural(key[0]), natural(str(key[1]))))
+            numbers = {key: number for number, key in enumerate(ordered, first)}
+        return lambda image, person: numbers.get(person_of(image, person), UNLABELLED)
+
+
+def _folder(image: Image) -> str:
+    return image.name.rpartition("/")[0]
+
+
+def _boxes(annotations: list[Annotation]) -> np.ndarray:
+    packed = b"".join(annotation.box for annotation in annotations if isinstance(annotation.box, bytes))
+    return corners(np.frombuffer(packed, np.float64))
+
+
+def _contains(path: Path, text: bytes) -> bool:
+    with reading(path, "COCO file"), path.open("rb") as file:
+        if not path.stat().st_size:
+            return False
+        with mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as content:
+            return content.find(text) >= 0

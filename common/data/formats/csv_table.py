@@ -1,134 +1,166 @@
-"""A CSV with a row for each box: image, box, identity, and optionally camera and split."""
+"""A CSV with a row for each box: image, box and identity, and optionally camera, split, class and time."""
 
-import csv
-import io
-import re
-import unicodedata
+import sys
+from array import array
 from collections import defaultdict
-from collections.abc import Iterator
-from dataclasses import dataclass, field
-from decimal import Decimal
-from pathlib import Path
-from typing import Any
+from dataclasses import dataclass, field, replace
+from pathlib import Path, PureWindowsPath
 
 import numpy as np
 
-from common.data.formats.scene_list import SceneList
+from common.data.formats.annotation_files import AnnotationFiles, once_per_file
+from common.data.formats.csv_rows import CENTRE_AND_SIZE, CORNERS, box_layout, number, read_rows, resembles_boxes
+from common.data.formats.vocabulary import NOTHING, SPLITS, label, role_of, splits_in_use, why_left_out
+from common.data.images import check_images
 from common.data.listing import natural
-from common.data.scenes import UNLABELLED, Scene, make_scene
-from common.runtime.errors import UserError, reading
-from common.runtime.files import read_annotation
+from common.data.scenes import UNLABELLED, Frame, Scene
+from common.runtime.errors import UserError
 
-SYNONYMS = {
-    **dict.fromkeys(["file", "filename", "path", "imagename", "imagepath"], "image"),
-    **dict.fromkeys(["personid", "identity", "pid"], "id"),
-    **dict.fromkeys(["cam", "cameraid"], "camera"),
-    **{"xmin": "x1", "ymin": "y1", "xmax": "x2", "ymax": "y2", "width": "w", "height": "h"},
-}
-CORNERS, CORNER_AND_SIZE = ("x1", "y1", "x2", "y2"), ("x", "y", "w", "h")
-NOTHING = {"", "na", "n/a", "#n/a", "nan", "null", "none", "unknown", "-", "\\n"}
-NUMBER = re.compile(r"[+-]?(\d+[.,]?\d*|[.,]\d+)(e[+-]?\d{1,2})?", re.IGNORECASE)
-LINES_BEFORE_HEADER = 20
+LARGEST_FRACTION = 2  # a table whose every coordinate is below this cannot be in pixels
 
 
 @dataclass
 class _Image:
-    origin: Path
-    place: tuple[str | None, str | None]  # split and camera
-    boxes: list[list[float]] = field(default_factory=list)
+    """The rows of one image."""
+
+    split: str | None
+    camera: str | None
+    seconds: float | None
+    stated_size: tuple[int, int] | None = None
+    boxes: array = field(default_factory=lambda: array("d"))  # corners, four numbers to a box
     people: list[str | None] = field(default_factory=list)
+    classes: list[str] = field(default_factory=list)
 
 
-class CSV(SceneList):
+@dataclass(frozen=True)
+class _Table:
+    images: dict[str, _Image]
+    layout: tuple[str, ...]  # the columns of a box
+
+
+class CSV(AnnotationFiles):
     format = "csv"
-    marks = ("one .csv, or train.csv and test.csv",)
-    suffix = ".csv"
+    marks = ("one .csv, or one for each split, such as train.csv and test.csv",)
+    suffixes = (".csv", ".tsv")
 
-    def read(self) -> dict[str | None, list[Scene]]:
+    @classmethod
+    def resembles(cls, path: Path) -> bool:
+        return resembles_boxes(path)
+
+    def image_names(self, path: Path) -> list[str]:
+        return list(self._table(path).images)
+
+    def read(self) -> list[Scene] | dict[str, list[Scene]]:
+        images = [image for path in self.annotation_files.values() for image in self._table(path).images.values()]
+        people = sorted({person for image in images for person in image.people if person}, key=natural)
+        identities = {None: UNLABELLED} | {person: identity for identity, person in enumerate(people)}
+        by_split = defaultdict(list)
+        for split, path in self.annotation_files.items():
+            for image, scene in zip(self._table(path).images.values(), self._scenes(path, identities), strict=True):
+                by_split[image.split or split or ""].append(scene)
+        if set(by_split) == {""}:
+            return by_split[""]
+        in_use = splits_in_use(set(by_split))
+        for split in by_split.keys() - in_use.keys():
+            scenes = by_split[split]
+            self.omissions.note(
+                "images", f"in the split '{split}', which is not used", scenes[0].frame.name, len(scenes)
+            )
+        return {use: by_split[split] for split, use in in_use.items()}
+
+    @once_per_file
+    def _table(self, path: Path) -> _Table:
         images: dict[str, _Image] = {}
-        for path, split in self.annotation_files().items():
-            for line, row in _rows(path):
-                try:
-                    _add(images, row, path, split)
-                except ValueError as error:
-                    raise UserError(f"{path}, line {line}: {error}") from error
-        if not images:
+        layout = None
+        # Tracks are counted afresh in each file, and for each camera.
+        scope = path.relative_to(self.root).as_posix()
+        for line, row in read_rows(path):
+            layout = layout or box_layout(row) or CORNERS
+            try:
+                _add_row(images, row, layout, scope)
+            except ValueError as error:
+                raise UserError(f"{path}, line {line}: {error}") from error
+        if layout is None:
             raise UserError(f"{path}: it has a header but no rows")
-        names = sorted({person for image in images.values() for person in image.people if person}, key=natural)
-        identity: dict[str | None, int] = {None: UNLABELLED, **{name: index for index, name in enumerate(names)}}
-        splits = defaultdict(list)
-        for name, image in images.items():
-            boxes, people = np.array(image.boxes).reshape(-1, 4), np.array([identity[p] for p in image.people], int)
-            splits[image.place[0]].append(make_scene(self.frame(name), boxes, people, image.origin, image.place[1]))
-        return splits
+        return _Table({PureWindowsPath(name).as_posix(): image for name, image in images.items()}, layout)
+
+    def _scenes(self, path: Path, identities: dict[str | None, int]) -> list[Scene]:
+        table, paths = self._table(path), self.image_paths(path)
+        frames = [_frame(name, paths[name], image) for name, image in table.images.items()]
+        all_boxes = self._in_pixels(path, frames)
+        # A column such as `label` may hold anything, so it counts as a class only if it names people.
+        has_classes = any(role_of(name) == "person" for image in table.images.values() for name in set(image.classes))
+        scenes = []
+        for frame, boxes, image in zip(frames, all_boxes, table.images.values(), strict=True):
+            roles = np.array([role_of(name) or "other" if has_classes and name else "person" for name in image.classes])
+            for name in set(image.classes) if has_classes else []:
+                if name and (role := role_of(name) or "other") != "person":
+                    self.omissions.note("boxes", why_left_out(role, name), frame.name, image.classes.count(name))
+            people = np.array([identities[person] for person in image.people], np.int64)
+            scene = self.scene(frame, boxes[roles == "person"], people[roles == "person"], path)
+            ignored, crowds = boxes[roles == "ignored"], boxes[roles == "crowd"]
+            scenes.append(replace(scene, ignored=ignored, crowds=crowds, stated_size=image.stated_size))
+        return scenes
+
+    def _in_pixels(self, path: Path, frames: list[Frame]) -> list[np.ndarray]:
+        """Return each image's boxes. Fractions of the image are multiplied by its size."""
+        table = self._table(path)
+        boxes = [np.array(image.boxes).reshape(-1, 4) for image in table.images.values()]
+        every_box = np.concatenate(boxes)
+        if not len(every_box) or every_box.max() >= LARGEST_FRACTION:
+            return boxes
+        # YOLO's fractions are of the centre. That reading is ruled out only if it puts a box outside its image.
+        as_centred = every_box[:, :2] - (every_box[:, 2:] - every_box[:, :2]) / 2
+        if table.layout[0] == "x" and not (as_centred.min() < -0.01 and every_box.max() <= 1.01):
+            raise UserError(
+                f"{path}: its boxes are fractions of the image, and x, y may be the top left corner or the centre. "
+                "Rename those columns to x1, y1 for the corner, or to cx, cy for the centre."
+            )
+        self.omissions.remarks.add(f"The boxes of {path.name} are read as fractions of the image.")
+        sizes = check_images(frames)
+        return [fractions * ([size.width, size.height] * 2) for fractions, size in zip(boxes, sizes, strict=True)]
 
 
-def _column(heading: str) -> str:
-    name = re.sub(r"[\W_]", "", heading.lower())
-    return SYNONYMS.get(name, name)
+def _frame(name: str, path: Path, image: _Image) -> Frame:
+    if image.seconds is None:
+        return Frame(name, path, image.camera)
+    sequence = f"{image.camera}:{name.rpartition('/')[0]}"
+    return Frame(name, path, image.camera, sequence, round(1000 * image.seconds), image.seconds)
 
 
-def _rows(path: Path) -> Iterator[tuple[int, dict[str, str]]]:
-    """The filled rows after the header, which is the first line to name the columns under some delimiter."""
-    with reading(path, "CSV file (save it as UTF-8)"):
-        text = read_annotation(path).decode("utf-8-sig")
-        for delimiter in ",;\t|":
-            reader = csv.reader(io.StringIO(text, newline=None), delimiter=delimiter, skipinitialspace=True)
-            for cells in reader:
-                header = [_column(cell) for cell in cells]
-                if "image" in header and (set(header) >= set(CORNERS) or set(header) >= set(CORNER_AND_SIZE)):
-                    yield from _body(path, reader, header)
-                    return
-                if reader.line_num > LINES_BEFORE_HEADER:
-                    break
-    raise UserError(f"{path}: no header found. Expected the columns image, then x1, y1, x2, y2 or x, y, w, h, then id.")
-
-
-def _body(path: Path, reader: Any, header: list[str]) -> Iterator[tuple[int, dict[str, str]]]:
-    used = ("image", "id", "camera", "split", *CORNERS, *CORNER_AND_SIZE)
-    if twice := [name for name in used if header.count(name) > 1]:
-        raise UserError(f"{path}: several columns stand for '{twice[0]}'. Rename all but one.")
-    if "id" not in header:
-        raise UserError(f"{path}: it has no column id. Leave its cells empty for people who are not identified.")
-    for cells in reader:
-        cells = [cell.strip() for cell in cells]
-        if any(cells[len(header) :]):
-            raise UserError(f"{path}, line {reader.line_num}: it has more cells than the header")
-        if any(cells) and [_column(cell) for cell in cells] != header:
-            yield reader.line_num, dict(zip(header, cells + [""] * len(header), strict=False))
-
-
-def _add(images: dict[str, _Image], row: dict[str, str], path: Path, split: str | None) -> None:
+def _add_row(images: dict[str, _Image], row: dict[str, str], layout: tuple[str, ...], scope: str) -> None:
     if not row["image"]:
         raise ValueError("the image is missing")
-    if "split" in row and (split := row["split"].lower()) not in ("train", "test"):
-        raise ValueError(f"the split is '{row['split']}', not train or test")
-    place = (split, _label(row.get("camera", "")))
-    image = images.setdefault(row["image"].replace("\\", "/"), _Image(path, place))
-    if image.place != place:
+    split = SPLITS.get(row.get("split", "").lower())
+    if "split" in row and split is None:
+        raise ValueError(f"the split is '{row['split']}', not train, val or test")
+    name, camera = row["image"].replace("\\", "/"), label(row.get("camera", ""))
+    if name not in images:
+        timed = row.get("seconds", "").lower() not in NOTHING
+        images[name] = _Image(split, camera, number("seconds", row["seconds"]) if timed else None)
+    image = images[name]
+    if (image.split, image.camera) != (split, camera):
         raise ValueError(f"{row['image']} has another split or camera on an earlier line")
-    columns = CORNERS if row.keys() >= set(CORNERS) else CORNER_AND_SIZE
-    if all(row[column].lower() in NOTHING for column in (*columns, "id")):  # an image without people
+    person = label(row["id"]) if "id" in row else (track := label(row["track"])) and f"{scope} {camera} {track}"
+    if person is None and all(row[column].lower() in NOTHING for column in layout):  # an image without people
         return
-    x, y, right, bottom = (_number(column, row[column]) for column in columns)
-    box = [x, y, right, bottom] if columns is CORNERS else [x, y, x + right, y + bottom]
-    if box[2] < x or box[3] < y:
-        raise ValueError(f"the box {', '.join(columns)} has a negative size. Sizes go in columns x, y, w, h.")
-    image.boxes.append(box)
-    image.people.append(_label(row["id"]))
+    x, y, third, fourth = (number(column, row[column]) for column in layout)
+    if layout is CENTRE_AND_SIZE:
+        x, y = x - third / 2, y - fourth / 2
+    right, bottom = (third, fourth) if layout is CORNERS else (x + third, y + fourth)
+    if right < x or bottom < y:
+        raise ValueError(f"the box {', '.join(layout)} has a negative size. Sizes go in columns x, y, w, h.")
+    image.boxes.extend((x, y, right, bottom))
+    image.people.append(person and sys.intern(person))
+    image.classes.append(sys.intern(row.get("class", "")))
+    image.stated_size = _stated_size(row, layout, right - x, bottom - y) or image.stated_size
 
 
-def _number(column: str, text: str) -> float:
-    if not NUMBER.fullmatch(text):
-        raise ValueError(f"{column} is '{text}', not a number")
-    if re.fullmatch(r"[+-]?[1-9]\d?,\d{3}", text):
-        raise ValueError(f"{column} is '{text}', where the comma may mark decimals or thousands. Use a decimal point.")
-    return float(text.replace(",", "."))
-
-
-def _label(text: str) -> str | None:
-    """7, 7.0 and 007 are one label. A negative number is none."""
-    if NUMBER.fullmatch(text):
-        number = Decimal(text.replace(",", "."))
-        return None if number < 0 else f"{number.normalize():f}"
-    return None if text.lower() in NOTHING else unicodedata.normalize("NFC", text)
+def _stated_size(row: dict[str, str], layout: tuple[str, ...], width: float, height: float) -> tuple[int, int] | None:
+    """Return the size that a row gives its image. Beside corners, that is w and h, unless they fit the box."""
+    for columns in (("image width", "image height"), ("w", "h") if layout is CORNERS else ()):
+        if columns and all(row.get(column, "").isdecimal() for column in columns):
+            size = int(row[columns[0]]), int(row[columns[1]])
+            if min(size) > 0 and (columns[0] != "w" or max(abs(size[0] - width), abs(size[1] - height)) > 2):
+                return size
+    return None

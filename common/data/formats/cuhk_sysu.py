@@ -1,12 +1,13 @@
 """CUHK-SYSU (Xiao et al., CVPR 2017)."""
 
+from contextlib import suppress
 from functools import cached_property
 
 import numpy as np
 
 from common.data.dataset import Dataset
 from common.data.formats.matlab import matlab_variable
-from common.data.scenes import UNLABELLED, Frame, Protocol, Query, Scene, corners, make_scene
+from common.data.scenes import UNLABELLED, Frame, Protocol, Query, Scene, corners
 from common.runtime.errors import UserError
 
 # A protocol's file under annotation/test, and the variable in it.
@@ -50,8 +51,8 @@ class CUHKSYSU(Dataset):
         with matlab_variable(path, variable) as entries:
             for index, entry in enumerate(entries.ravel()):
                 query, listed = entry["Query"][0, 0], entry["Gallery"].ravel()
-                own = query["imname"].item()
-                queries.append(Query(self._frame(own), tuple(corners(query["idlocate"])[0].tolist()), index))
+                query_image = query["imname"].item()
+                queries.append(Query(self._frame(query_image), tuple(corners(query["idlocate"])[0].tolist()), index))
                 try:
                     images = [position[image.item()] for image in listed["imname"]]
                 except KeyError as error:
@@ -61,7 +62,7 @@ class CUHKSYSU(Dataset):
                 gallery = np.zeros(len(scenes), bool)
                 gallery[images] = True
                 if name == "gallery-all":
-                    gallery = np.arange(len(scenes)) != position.get(own)
+                    gallery = np.arange(len(scenes)) != position.get(query_image)
                     positives = [k for k in positives if gallery[images[k]]]
                 galleries.append(gallery)
                 true_matches.append(len(positives))
@@ -74,6 +75,10 @@ class CUHKSYSU(Dataset):
         counts = np.array(true_matches, np.int64)
         gallery_of = galleries.__getitem__
         return Protocol(name, scenes, queries, gallery_of, match_query, match_image, match_box, counts, (10, 3), True)
+
+    def survey(self) -> None:
+        with suppress(UserError):  # scoring needs no images
+            self.note_unlisted(self.root / "Image/SSM", set(self._boxes))
 
     @cached_property
     def _test_names(self) -> list[str]:
@@ -96,4 +101,4 @@ class CUHKSYSU(Dataset):
         if name not in self._boxes:
             raise UserError(f"{path}: it lacks the test image {name}, which pool.mat lists")
         boxes = self._boxes[name]
-        return make_scene(self._frame(name), boxes, np.full(len(boxes), UNLABELLED), path)
+        return self.scene(self._frame(name), boxes, np.full(len(boxes), UNLABELLED), path)

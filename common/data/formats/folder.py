@@ -4,7 +4,7 @@ from functools import cached_property
 from pathlib import Path
 
 from common.data.dataset import Dataset
-from common.data.listing import IMAGE_SUFFIXES, OTHER_IMAGE_SUFFIXES, VIDEO_SUFFIXES, walk
+from common.data.listing import FOOTAGE_SUFFIXES, IMAGE_SUFFIXES, OTHER_IMAGE_SUFFIXES, VIDEO_SUFFIXES, walk
 from common.data.order import in_order
 from common.data.scenes import Frame, Protocol, Scene
 from common.data.video_frames import SECONDS_BETWEEN_FRAMES, video_frames
@@ -19,9 +19,7 @@ class ImageFolder(Dataset):
 
     @classmethod
     def recognises(cls, folder: Path) -> bool:
-        return any(
-            path.suffix.lower() in IMAGE_SUFFIXES + OTHER_IMAGE_SUFFIXES + VIDEO_SUFFIXES for path in walk(folder)
-        )
+        return any(path.suffix.lower() in FOOTAGE_SUFFIXES for path in walk(folder))
 
     @property
     def labelled(self) -> bool:

@@ -14,7 +14,7 @@ from common.runtime.files import read_annotation
 
 @contextmanager
 def matlab_variable(path: Path, *names: str) -> Iterator[np.ndarray]:
-    """The first of `names` in the file. A fault in taking it apart is blamed on the file too."""
+    """Yield the first of `names` in the file. A fault in taking it apart is blamed on the file too."""
     with reading(path, "MATLAB annotation file"):
         variables = loadmat(io.BytesIO(read_annotation(path)))
         yield variables[next((name for name in names if name in variables), " or ".join(names))]

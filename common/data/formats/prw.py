@@ -1,16 +1,28 @@
 """PRW (Zheng et al., CVPR 2017). Boxes are rounded as in SeqNet's reader, so that scores carry over."""
 
 import re
+from contextlib import suppress
+from pathlib import Path
 
 import numpy as np
 
+from common.data.cache import FileFacts
 from common.data.dataset import Dataset
 from common.data.formats.matlab import matlab_variable
 from common.data.order import with_prw_time
 from common.data.protocols import whole_gallery
-from common.data.scenes import Frame, Protocol, Query, Scene, corners, make_scene
+from common.data.scenes import Frame, Protocol, Query, Scene, corners
 from common.runtime.errors import UserError, reading
 from common.runtime.files import read_annotation
+
+
+def _read_rows(path: Path) -> list[list[float]]:
+    with matlab_variable(path, "box_new", "anno_file", "anno_previous") as table:
+        return table.reshape(len(table), 5).astype(np.float64).tolist()
+
+
+# Each frame has a MATLAB file of its own, and parsing them all takes seconds.
+_rows = FileFacts("prw-rows-1", _read_rows)
 
 
 class PRW(Dataset):
@@ -21,26 +33,38 @@ class PRW(Dataset):
         return self._frames("train")
 
     def train_scenes(self) -> list[Scene]:
-        return [self._scene(frame) for frame in self._frames("train")]
+        return self._scenes("train")
 
     def read_protocol(self, name: str) -> Protocol:
         queries = self._queries()
-        return whole_gallery(name, [self._scene(frame) for frame in self._frames("test")], queries, self.root)
+        return whole_gallery(name, self._scenes("test"), queries, self.root)
+
+    def survey(self) -> None:
+        with suppress(UserError):  # a job may need only one of the splits
+            self.note_unlisted(
+                self.root / "frames", {f"{stem}.jpg" for s in ("train", "test") for stem in self._stems(s)}
+            )
+
+    def _stems(self, split: str) -> list[str]:
+        with matlab_variable(self.root / f"frame_{split}.mat", f"img_index_{split}") as stems:
+            return [stem.item() for stem in stems.ravel()]
 
     def _frame(self, stem: str) -> Frame:
         camera = re.search(r"c(\d)", stem)
         return with_prw_time(Frame(f"{stem}.jpg", self.root / f"frames/{stem}.jpg", camera[1] if camera else None))
 
     def _frames(self, split: str) -> list[Frame]:
-        with matlab_variable(self.root / f"frame_{split}.mat", f"img_index_{split}") as stems:
-            return [self._frame(stem.item()) for stem in stems.ravel()]
+        return [self._frame(stem) for stem in self._stems(split)]
 
-    def _scene(self, frame: Frame) -> Scene:
-        path = self.root / f"annotations/{frame.name}.mat"
-        with matlab_variable(path, "box_new", "anno_file", "anno_previous") as table:
-            table = table.reshape(len(table), 5)
-            boxes = np.trunc(corners(np.maximum(table[:, 1:], 0)))
-            return make_scene(frame, boxes, table[:, 0].astype(np.int64), path)
+    def _scenes(self, split: str) -> list[Scene]:
+        scenes = []
+        for frame in self._frames(split):
+            path = self.root / f"annotations/{frame.name}.mat"
+            with reading(path, "MATLAB annotation file"):
+                rows = np.array(_rows.of(path)).reshape(-1, 5)
+            scenes.append(self.scene(frame, np.trunc(corners(np.maximum(rows[:, 1:], 0))), rows[:, 0], path))
+        _rows.save()
+        return scenes
 
     def _queries(self) -> list[Query]:
         path = self.root / "query_info.txt"

@@ -1,4 +1,4 @@
-"""Recognising a dataset from its folder's layout."""
+"""Recognising a dataset's format from its folder's layout."""
 
 from collections.abc import Iterable
 from pathlib import Path
@@ -9,53 +9,68 @@ from common.data.formats.coco import COCO
 from common.data.formats.csv_table import CSV
 from common.data.formats.cuhk_sysu import CUHKSYSU
 from common.data.formats.folder import ImageFolder
-from common.data.formats.mot import MOT
+from common.data.formats.mot import MOT, UnlabelledMOT
 from common.data.formats.prw import PRW
-from common.data.listing import VIDEO_SUFFIXES, entries
+from common.data.listing import VIDEO_SUFFIXES, files, subfolders
 from common.data.naming import name_apart
 from common.runtime.errors import UserError, reading, some
 
-# The first group with a match decides, so that a stray file does not hide a benchmark's layout.
+# The readers of annotated formats, in groups. The first group with a match decides, so that a conversion which
+# lies in a benchmark's folder does not hide the benchmark's own layout.
 READERS: tuple[tuple[type[Dataset], ...], ...] = ((CUHKSYSU, PRW, MOT), (COCO, CSV))
+UNLABELLED_READERS: tuple[type[Dataset], ...] = (UnlabelledMOT, ImageFolder)
+LEVELS_DOWN = 2  # an archive often unpacks into a folder of its own, and that into another
+
+Location = str | Path | Dataset
 
 
-def open_datasets(locations: Iterable[str | Path | Dataset]) -> list[Dataset]:
+def open_datasets(locations: Iterable[Location]) -> list[Dataset]:
     """Open datasets that are used together, under names that tell them apart."""
     return name_apart([open_dataset(location) for location in locations])
 
 
-def open_dataset(location: str | Path | Dataset) -> Dataset:
+def open_dataset(location: Location) -> Dataset:
+    """Open a built-in dataset by its name, or a folder, an annotation file or a video. A reader is passed through."""
     if isinstance(location, Dataset):
         return location
-    dataset = _open(location)
-    if location not in builtin.PAIR:
-        dataset.location = Path(location).expanduser().resolve()
+    if location in builtin.PAIR:
+        return COCO(builtin.folder(str(location)), str(location))
+    with reading(Path(location), "dataset"):
+        path = Path(location).expanduser().resolve()
+        if not path.exists():
+            raise UserError(f"{location}: no such folder")
+        dataset = _open_folder(path) if path.is_dir() else _open_file(path)
+    dataset.location = path
     return dataset
 
 
-def _open(location: str | Path) -> Dataset:
-    """A built-in dataset by name, a .json or .csv file, or a folder, also one level down as archives unpack."""
-    if location in builtin.PAIR:
-        return COCO(builtin.folder(str(location)), str(location))
-    path = Path(location).expanduser().resolve()
-    for kind in (COCO, CSV):
-        if path.suffix.lower() == kind.suffix and path.is_file():
-            return kind(path.parent, path.parent.name, path)
-    if path.suffix.lower() in VIDEO_SUFFIXES and path.is_file():
+def _open_file(path: Path) -> Dataset:
+    for reader in (COCO, CSV):
+        if path.suffix.lower() in reader.suffixes:
+            return reader(path.parent, file=path)
+    if path.suffix.lower() in VIDEO_SUFFIXES:
         return ImageFolder(path.parent, path.stem, path)
-    if not path.is_dir():
-        raise UserError(f"{location}: {'not a folder, .json or .csv' if path.exists() else 'no such folder'}")
-    with reading(path, "dataset folder"):
-        for folders in ([path], [child for child in entries(path) if child.is_dir()]):
-            for group in READERS:
-                found = [(reader, folder) for folder in folders for reader in group if reader.recognises(folder)]
-                if len(found) == 1:
-                    return found[0][0](found[0][1], path.name)
-                if found:
-                    choices = some(f"{folder.name} ({reader.format})" for reader, folder in found)
-                    raise UserError(f"{location}: it holds several datasets: {choices}. Give the path of one.")
-        if ImageFolder.recognises(path):
-            return ImageFolder(path, path.name)
-    readers: list[type[Dataset]] = [*(reader for group in READERS for reader in group), ImageFolder]
+    raise UserError(f"{path}: not a folder, .json, .csv or video")
+
+
+def _open_folder(path: Path) -> Dataset:
+    folders = [path]
+    for _ in range(LEVELS_DOWN + 1):
+        for group in READERS:
+            matches = [(reader, folder) for folder in folders for reader in group if reader.recognises(folder)]
+            if len(matches) == 1:
+                reader, folder = matches[0]
+                return reader(folder, path.name)
+            if matches:
+                choices = some(f"{folder.name} ({reader.format})" for reader, folder in matches)
+                raise UserError(f"{path}: it holds several datasets: {choices}. Give the path of one.")
+        folders = [child for folder in folders for child in subfolders(folder)]
+    for reader in UNLABELLED_READERS:
+        if reader.recognises(path):
+            return reader(path)
+    # With no image beside it, a file can only be meant as annotations, and its reader will name its fault.
+    if len(strays := files(path, *COCO.suffixes, *CSV.suffixes)) == 1:
+        return _open_file(strays[0])
+    readers = [*(reader for group in READERS for reader in group), ImageFolder]
     expected = "; ".join(f"{reader.format}: {', '.join(reader.marks)}" for reader in readers)
-    raise UserError(f"{location}: no dataset here or one level down. Expected {expected}.")
+    raise UserError(f"{path}: no dataset here or up to {LEVELS_DOWN} levels down. Expected {expected}.")

@@ -1,65 +1,33 @@
-"""Datasets that are one list of scenes. Splits and queries that they do not give are drawn."""
+"""The simplest way to write a reader: list the scenes, and let the splits, queries and protocols follow."""
 
-import zlib
 from abc import abstractmethod
-from collections import Counter, defaultdict
-from dataclasses import replace
 from functools import cached_property
-from pathlib import Path, PureWindowsPath
-from typing import Any, ClassVar
-
-import numpy as np
+from typing import Any
 
 from common.data.dataset import Dataset
-from common.data.listing import files, natural
+from common.data.formats.drawing import SEED, TRAIN_SHARE, draw_queries, draw_split
+from common.data.listing import natural
 from common.data.order import scenes_in_order
 from common.data.protocols import whole_gallery
-from common.data.scenes import UNLABELLED, Frame, Protocol, Query, Scene
-from common.runtime.errors import UserError, some
-
-TRAIN_SHARE = 0.6
-SEED = 0  # not the run's, so that all runs share one test
+from common.data.scenes import Frame, Protocol, Query, Scene
+from common.runtime.errors import UserError
 
 
 class SceneList(Dataset):
-    suffix: ClassVar[str]  # of the annotation file
-
-    @classmethod
-    def recognises(cls, folder: Path) -> bool:
-        return bool(files(folder, cls.suffix))
-
-    def annotation_files(self) -> dict[Path, str | None]:
-        """One file, or one for each split, with the split that it is named after."""
-        found = [self.file] if self.file else files(self.root, self.suffix)
-        splits = {path: path.stem.lower() for path in found if path.stem.lower() in ("train", "test")}
-        if not splits and len(found) > 1:
-            raise UserError(f"{self.root}: it holds {some(path.name for path in found)}. Give the path of one.")
-        return dict(splits) or {found[0]: None}
-
-    def frame(self, written: str) -> Frame:
-        """The image that an annotation names: relative to the dataset's folder, or to `images/` in it."""
-        name = PureWindowsPath(written).as_posix()
-        folder = self.root.parent if self.root.name == "annotations" else self.root
-        places = (folder / name, folder / "images" / name, self.root / name)
-        return Frame(name, next(filter(Path.exists, places), places[0]))
+    """A dataset that is read all at once. Its queries are drawn, and so is its split if it gives none."""
 
     @abstractmethod
-    def read(self) -> dict[str | None, list[Scene]]:
-        """The scenes under "train" and "test", or all under None."""
+    def read(self) -> list[Scene] | dict[str, list[Scene]]:
+        """Read the annotations. This is called once.
 
-    @cached_property
-    def _given(self) -> dict[str | None, list[Scene]]:
-        return {split: sorted(own, key=lambda scene: natural(scene.frame.name)) for split, own in self.read().items()}
-
-    @cached_property
-    def _splits(self) -> tuple[list[Scene], list[Scene]]:
-        given = self._given
-        train, test = draw_split(given[None]) if None in given else (given.get("train", []), given.get("test", []))
-        return scenes_in_order(train), scenes_in_order(test)
+        Returns:
+            A scene for every image, in any order, each made by `self.scene`. If the data has a split of its own,
+            return the scenes under the keys "train" and "test" instead.
+        """
 
     @property
     def scorable(self) -> bool:
-        return bool(draw_queries(self._splits[1]))
+        return bool(self.queries)
 
     def train_frames(self) -> list[Frame]:
         return [scene.frame for scene in self._splits[0]]
@@ -67,58 +35,40 @@ class SceneList(Dataset):
     def train_scenes(self) -> list[Scene]:
         return self._splits[0]
 
+    def test_scenes(self) -> list[Scene]:
+        return self._splits[1]
+
+    @cached_property
+    def queries(self) -> list[Query]:
+        return draw_queries(self.test_scenes())
+
     def read_protocol(self, name: str) -> Protocol:
-        return whole_gallery(name, self._splits[1], draw_queries(self._splits[1]), self.root)
+        return whole_gallery(name, self.test_scenes(), self.queries, self.root)
 
     def drawn(self) -> dict[str, Any] | None:
-        train, test = self._splits
-        parts = {
-            split: {scene.frame.name: scene.identities.tolist() for scene in scenes}
-            for split, scenes in (("train", train), ("test", test))
+        splits = {"train": self.train_scenes(), "test": self.test_scenes()}
+        identities = {
+            split: {scene.frame.name: scene.identities.tolist() for scene in scenes} for split, scenes in splits.items()
         }
-        return {"seed": SEED, **parts, "queries": describe(draw_queries(test))}
+        return self.drawn_queries() | identities
+
+    def drawn_queries(self) -> dict[str, Any]:
+        queries = [{"image": query.frame.name, "box": query.box, "identity": query.identity} for query in self.queries]
+        return {"seed": SEED, "queries": queries}
+
+    @cached_property
+    def _splits(self) -> tuple[list[Scene], list[Scene]]:
+        given = self.read()
+        if isinstance(given, dict):
+            if unknown := given.keys() - {"train", "test"}:
+                raise UserError(f"{type(self).__name__}.read returned the split {unknown.pop()!r}, not train or test")
+            train, test = (_by_name(given.get(split, [])) for split in ("train", "test"))
+        else:
+            train, test, shared = draw_split(_by_name(given))
+            self.omissions.remarks.add(f"The data gives no split, so each camera's first {TRAIN_SHARE:.0%} train.")
+            self.omissions.note("identities", "in both splits, so a bystander in one", "the drawn split", shared)
+        return scenes_in_order(train), scenes_in_order(test)
 
 
-def draw_split(scenes: list[Scene]) -> tuple[list[Scene], list[Scene]]:
-    """Each camera's first 60% train, which keeps neighbouring frames together and depends on no label.
-
-    An identity stays labelled in one part only. Those that would serve in either are dealt out by the seed.
-    """
-    by_camera = defaultdict(list)
-    for scene in scenes:
-        by_camera[scene.frame.camera].append(scene)
-    train, test = [], []
-    for own in by_camera.values():
-        cut = round(TRAIN_SHARE * len(own))
-        train += own[:cut]
-        test += own[cut:]
-    taught, tested = (Counter(i for scene in part for i in set(scene.identities.tolist())) for part in (train, test))
-    shared = sorted((taught.keys() & tested.keys()) - {UNLABELLED})
-    either = sorted((i for i in shared if tested[i] > 1), key=lambda i: zlib.crc32(f"{SEED} {i}".encode()))
-    to_test = either[1::2]
-    return _unlabel(train, to_test), _unlabel(test, sorted(set(shared) - set(to_test)))
-
-
-def _unlabel(scenes: list[Scene], identities: list[int]) -> list[Scene]:
-    gone = set(identities)
-    return [
-        replace(scene, identities=np.array([UNLABELLED if i in gone else i for i in scene.identities.tolist()], int))
-        for scene in scenes
-    ]
-
-
-def describe(queries: list[Query]) -> list[dict[str, Any]]:
-    return [{"image": query.frame.name, "box": query.box, "identity": query.identity} for query in queries]
-
-
-def draw_queries(scenes: list[Scene]) -> list[Query]:
-    """One box of each identity that is in two images or more, chosen by a hash so that it never changes."""
-    boxes: dict[int, dict[str, Query]] = defaultdict(dict)
-    for scene in scenes:
-        for box, identity in zip(scene.boxes.tolist(), scene.identities.tolist(), strict=True):
-            boxes[identity].setdefault(scene.frame.name, Query(scene.frame, tuple(box), identity))
-    return [
-        min(places.values(), key=lambda query: zlib.crc32(f"{SEED} {query.identity} {query.frame.name}".encode()))
-        for identity, places in sorted(boxes.items())
-        if identity != UNLABELLED and len(places) > 1
-    ]
+def _by_name(scenes: list[Scene]) -> list[Scene]:
+    return sorted(scenes, key=lambda scene: natural(scene.frame.name))
