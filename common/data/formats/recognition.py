@@ -1,5 +1,7 @@
 """Recognising a dataset's format from its folder's layout."""
 
+import os
+import pkgutil
 from collections.abc import Iterable
 from pathlib import Path
 
@@ -19,6 +21,7 @@ from common.runtime.errors import UserError, reading, some
 # lies in a benchmark's folder does not hide the benchmark's own layout.
 READERS: tuple[tuple[type[Dataset], ...], ...] = ((CUHKSYSU, PRW, MOT), (COCO, CSV))
 UNLABELLED_READERS: tuple[type[Dataset], ...] = (UnlabelledMOT, ImageFolder)
+USER_READERS = "PERSON_SEARCH_READERS"  # an environment variable, so that the runs of a sweep inherit it
 LEVELS_DOWN = 2  # an archive often unpacks into a folder of its own, and that into another
 
 Location = str | Path | Dataset
@@ -53,10 +56,24 @@ def _open_file(path: Path) -> Dataset:
     raise UserError(f"{path}: not a folder, .json, .csv or video")
 
 
+def _user_readers() -> tuple[type[Dataset], ...]:
+    """Import the readers that the user names, as `module:Class` with commas between them."""
+    readers = []
+    for name in os.environ.get(USER_READERS, "").replace(",", " ").split():
+        try:
+            reader = pkgutil.resolve_name(name)
+        except Exception as error:  # a module can raise anything while it is imported
+            raise UserError(f"{USER_READERS}: cannot import '{name}': {error}") from error
+        if not (isinstance(reader, type) and issubclass(reader, Dataset)):
+            raise UserError(f"{USER_READERS}: '{name}' is not a subclass of common.data.dataset.Dataset")
+        readers.append(reader)
+    return tuple(readers)
+
+
 def _open_folder(path: Path) -> Dataset:
-    folders = [path]
+    folders, groups = [path], (_user_readers(), *READERS)
     for _ in range(LEVELS_DOWN + 1):
-        for group in READERS:
+        for group in groups:
             matches = [(reader, folder) for folder in folders for reader in group if reader.recognises(folder)]
             if len(matches) == 1:
                 reader, folder = matches[0]
