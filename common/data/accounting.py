@@ -8,6 +8,7 @@ from common.data.listing import IMAGE_SUFFIXES, walk
 from common.data.omissions import Omission
 from common.data.pooling import Pool
 from common.data.scenes import UNLABELLED, Frame, Protocol, Scene
+from common.data.validation import VALIDATION
 from common.runtime.errors import UserError, reading
 from common.runtime.progress import log
 
@@ -24,13 +25,16 @@ class Account:
         return [f"Left out: {describe(omission)}" for omission in self.left_out] + self.remarks
 
 
-def announce(role: str, dataset: Dataset, train: Sequence[Scene | Frame], protocol: Protocol | None = None) -> None:
+def announce(
+    role: str, dataset: Dataset, train: Sequence[Scene | Frame] | None, protocol: Protocol | None = None
+) -> None:
     """Log a dataset's account at the start of a run, and refuse the dataset if the account shows a fault.
 
     Args:
         role: "source" or "target".
         dataset: The dataset that was read.
         train: Its whole training split: scenes if the run learns from their labels, and otherwise frames.
+            It is None for a method that trains nothing.
         protocol: What the run is scored on, if that is this dataset.
     """
     if isinstance(dataset, Pool):
@@ -56,7 +60,8 @@ def take_account(dataset: Dataset, train: Sequence[Scene | Frame] | None, protoc
     if train is not None:
         splits["train"] = _counts(scenes) if scenes else {"images": len(train)}
     if protocol is not None:
-        test = splits["test"] = _counts(protocol.scenes) | {"queries": len(protocol.queries)}
+        split = VALIDATION if protocol.name == VALIDATION else "test"
+        test = splits[split] = _counts(protocol.scenes) | {"queries": len(protocol.queries)}
         # CUHK-SYSU gives identities to its queries alone.
         test["identities"] = test["identities"] or len({query.identity for query in protocol.queries})
     dataset.survey()

@@ -1,4 +1,4 @@
-"""The user's cache folder: folders that are built once, and facts about files that are slow to work out."""
+"""The user's cache folder: folders that are built once, and results for files that are slow to compute."""
 
 import hashlib
 import json
@@ -39,20 +39,20 @@ def built_once(name: str, build: Callable[[Path], None]) -> Path:
     return folder
 
 
-class FileFacts:
-    """Remembers what `work_out` gives for each file, from one run to the next, for as long as the file is unchanged.
+class FileCache:
+    """Remembers what `compute` gives for each file, from one run to the next, for as long as the file is unchanged.
 
     A file counts as unchanged while its size, inode, modification time and change time are. The system sets the
     last of these, so an edit shows even if a tool puts the modification time back.
 
     Args:
-        kind: The name of the facts' folder in the cache. It needs a new number whenever their meaning changes.
-        work_out: A function from a file's path to anything that JSON can hold.
+        kind: The name of the results' folder in the cache. It needs a new number whenever their meaning changes.
+        compute: A function from a file's path to anything that JSON can hold.
     """
 
-    def __init__(self, kind: str, work_out: Callable[[Path], Any]) -> None:
-        self.kind, self.work_out = kind, work_out
-        self._tables: dict[str, dict[str, list]] = {}  # by folder and file name: the file's stamp, and its facts
+    def __init__(self, kind: str, compute: Callable[[Path], Any]) -> None:
+        self.kind, self.compute = kind, compute
+        self._tables: dict[str, dict[str, list]] = {}  # by folder and file name: the file's stamp, and its result
         self._unsaved: set[str] = set()
 
     def of(self, path: Path) -> Any:
@@ -67,14 +67,14 @@ class FileFacts:
         # A second edit within one tick of the file system's clock would leave the stamp as it is.
         tick = 2.0 if status.st_ctime_ns % 10**9 == 0 else 0.02
         settled = abs(time.time() - status.st_ctime) > tick
-        facts = self.work_out(path)
+        result = self.compute(path)
         if settled:
-            table[name] = [stamp, facts]
+            table[name] = [stamp, result]
             self._unsaved.add(folder)
-        return facts
+        return result
 
     def save(self) -> None:
-        """Write down what was newly worked out. A cache that cannot be written only costs time."""
+        """Write down what was newly computed. A cache that cannot be written only costs time."""
         while self._unsaved:
             folder = self._unsaved.pop()
             with suppress(UserError):

@@ -12,7 +12,7 @@ from pathlib import Path
 import numpy as np
 from PIL import ExifTags, Image, ImageOps
 
-from common.data.cache import FileFacts
+from common.data.cache import FileCache
 from common.data.scenes import Frame, Query, Scene
 from common.runtime.errors import UserError, reading, some
 from common.runtime.progress import track
@@ -67,19 +67,19 @@ def _inspect(path: Path) -> tuple[int, int, str, bool]:
     return height, width, hashlib.sha256(content).hexdigest(), turned
 
 
-_facts = FileFacts("images-1", _inspect)
+_inspections = FileCache("images-1", _inspect)
 
 
 def image_info(frame: Frame) -> ImageInfo:
     """Return an image's upright size and its hash. A truncated file fails here."""
     with reading(frame.path, "image"):
-        height, width, digest, turned = _facts.of(frame.path)
+        height, width, digest, turned = _inspections.of(frame.path)
     return ImageInfo(height, width, bytes.fromhex(digest), turned)
 
 
 def remember_images() -> None:
     """Save what `image_info` has worked out, so that the next run need not decode those images again."""
-    _facts.save()
+    _inspections.save()
 
 
 def check_images(frames: list[Frame]) -> list[ImageInfo]:

@@ -10,6 +10,7 @@ from common.data.scenes import Frame, Scene
 
 PRW_NAME = re.compile(r"(.*?\bc(\d)s\d+)_(\d+)\.\w+")  # c2s1_000451.jpg is camera 2, sequence 1, frame 451
 PRW_FRAME_RATE = 25
+CAMERA_IN_NAME = re.compile(r"(?<![a-z])cam(?:era)?[ _-]?0*(\d+)", re.IGNORECASE)  # cam2/0451.jpg
 NUMBERED_NAME = re.compile(r"(.*?)(\d{1,18})\.\w+")
 
 
@@ -30,13 +31,18 @@ def with_prw_time(frame: Frame) -> Frame:
     return Frame(frame.name, frame.path, frame.camera or name[2], name[1], number, number / PRW_FRAME_RATE)
 
 
+def _with_named_camera(frame: Frame) -> Frame:
+    camera = CAMERA_IN_NAME.search(frame.name) if frame.camera is None else None
+    return replace(frame, camera=camera[1]) if camera else frame
+
+
 def in_order(frames: list[Frame]) -> list[Frame]:
-    """Give an order to the frames that lack one, where their names show it.
+    """Give a camera and an order to the frames that lack them, where their names show them.
 
     Names of one camera that differ only in a final number are a sequence if most steps between the numbers are
     equal, as they are for frames taken from a video. Photographs that were dealt out to cameras fail that test.
     """
-    frames = [with_prw_time(frame) for frame in frames]
+    frames = [_with_named_camera(with_prw_time(frame)) for frame in frames]
     candidates: dict[str, list[tuple[int, int]]] = defaultdict(list)
     for index, frame in enumerate(frames):
         if frame.number is None and (name := NUMBERED_NAME.fullmatch(frame.name)):

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from PIL import Image
 
-from common.data.cache import FileFacts, built_once
+from common.data.cache import FileCache, built_once
 from common.data.listing import files
 from common.data.scenes import Frame
 from common.data.video import read_video
@@ -23,7 +23,7 @@ def _hash(path: Path) -> str:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
 
-_hashes = FileFacts("video-hashes-1", _hash)
+_hashes = FileCache("video-hashes-1", _hash)
 
 
 def video_frames(path: Path, prefix: str = "", camera: str | None = None) -> list[Frame]:

@@ -87,18 +87,23 @@ class Predictions:
 def _normalise(arrays: dict[str, np.ndarray], path: Path) -> bool:
     """Scale raw embeddings to unit length in place, and say whether the gallery's needed it.
 
-    Similarity is a dot product. It ranks by likeness only if the gallery's lengths are all equal, or are weights
-    that follow the detection scores, as SeqNet's and ours do. Other lengths would put the longest vectors first.
+    Similarity is a dot product. It ranks by likeness only if the gallery's lengths are all equal, or are weights for
+    the detections' confidence, as SeqNet's and ours are. Other lengths would put the longest vectors first.
     """
     lengths, scores = _lengths(arrays["embeddings"]), arrays["scores"]
     counted = (lengths > 0) & (scores >= SEARCH_MIN_SCORE)
-    raw = not (_all_equal(lengths[counted]) or _all_equal(lengths[counted] / scores[counted]))
-    if raw:
+    raw = False
+    if not (_all_equal(lengths[counted]) or _all_equal(lengths[counted] / scores[counted])):
+        shortest, longest = lengths[counted].min(), lengths[counted].max()
+        raw = bool(shortest < SEARCH_MIN_SCORE - LENGTH_TOLERANCE or longest > 1 + LENGTH_TOLERANCE)
         log.warning(
-            "%s: the embeddings' lengths run from %.3g to %.3g and do not follow the scores. "
-            "They were scaled to unit length, so similarity is the cosine.",
-            *(path, lengths[counted].min(), lengths[counted].max()),
+            "%s: the embeddings' lengths run from %.3g to %.3g and do not follow the scores. %s",
+            *(path, shortest, longest),
+            "They were scaled to unit length, so similarity is the cosine."
+            if raw
+            else "They are taken for confidence weights, and kept. Scale them to unit length if they are not.",
         )
+    if raw:
         arrays["embeddings"] /= np.where(lengths > 0, lengths, 1)[:, None]
     # A query's length changes no ranking of its own, but context matching compares it with other people's.
     for key in arrays.keys() & {"query_embeddings", "context_embeddings"}:

@@ -1,4 +1,6 @@
+import os
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -6,6 +8,7 @@ import torch
 from PIL import ExifTags, Image
 from torchvision.models.detection.transform import GeneralizedRCNNTransform
 
+from common.data import cache
 from common.data.batches import BACKGROUND, DEVIATION, MEAN, load_batches, make_batch
 from common.data.images import check_boxes, check_images, image_info, read_image
 from common.data.scenes import Frame, Scene
@@ -83,3 +86,23 @@ def test_workers_give_the_same_batches_and_a_clean_error(tmp_path):
     assert torch.equal(next(batches).images, next(load_batches(plan, config, CPU, workers=0)).images)
     with pytest.raises(UserError, match=r"^\S+gone\.jpg: cannot read this image: No such file"):
         next(batches)
+
+
+def test_a_second_run_reads_no_unchanged_file_and_notices_a_changed_one(tmp_path, monkeypatch):
+    monkeypatch.setattr(cache, "cache_folder", lambda: tmp_path / "cache")
+    monkeypatch.setattr(cache, "time", SimpleNamespace(time=lambda: 0))  # no file has only just been written
+    path, reads = tmp_path / "a.txt", []
+
+    def run():
+        results = cache.FileCache("test", lambda path: reads.append(path) or path.read_text())
+        text = results.of(path)
+        results.save()
+        return text
+
+    path.write_text("one")
+    assert (run(), run(), len(reads)) == ("one", "one", 1)
+    before = path.stat()
+    while path.stat().st_ctime_ns == before.st_ctime_ns:  # until the file system's clock has ticked
+        path.write_text("two")
+    os.utime(path, ns=(before.st_atime_ns, before.st_mtime_ns))
+    assert run() == "two"

@@ -1,4 +1,5 @@
 import json
+import tracemalloc
 from dataclasses import replace
 from pathlib import Path
 
@@ -12,10 +13,13 @@ from benchmarks.runs.scoring import Scoring
 from common.data.formats.recognition import open_dataset
 from common.data.protocols import whole_gallery
 from common.data.scenes import Frame, Query, Scene
+from common.evaluation.gallery_sizes import drawn_galleries
 from common.evaluation.metrics import score
 from common.evaluation.predictions import Predictions
+from common.evaluation.search import Search
 from common.runtime.errors import UserError
 from tests import plain
+from tests.common.data_cases import perfect_predictions
 from tests.helpers import write_cuhk
 
 
@@ -171,3 +175,51 @@ def test_a_subset_takes_its_queries_out_of_predictions_for_all(tmp_path):
     Predictions(np.array(names), *found, np.eye(2), np.array([0, 1]), np.eye(2)).save(tmp_path / "all.npz")
     results = evaluate_predictions(tmp_path, tmp_path / "all.npz", Scoring("occlusion", cbgm=True))
     assert (results["queries"], results["mAP"]) == (1, 100)
+
+
+@pytest.mark.parametrize(
+    ("lengths", "scaled"),
+    [
+        (lambda scores, rng: rng.uniform(5, 30, len(scores)), True),
+        (lambda scores, rng: rng.uniform(0.01, 0.9, len(scores)), True),
+        (lambda scores, _: scores, False),
+        (lambda scores, _: 16 * scores, False),
+        (lambda scores, rng: rng.uniform(0.5, 1, len(scores)), False),
+    ],
+)
+def test_embeddings_are_scaled_to_unit_length_unless_their_lengths_are_confidences(lengths, scaled, tmp_path):
+    predictions, _ = random_case(1, ties=False)
+    unit = predictions.embeddings / np.linalg.norm(predictions.embeddings, axis=1, keepdims=True)
+    written = unit * lengths(predictions.scores, np.random.default_rng(0))[:, None]
+    replace(predictions, embeddings=written).save(tmp_path / "other.npz")
+    loaded = Predictions.load(tmp_path / "other.npz")
+    assert loaded.normalised == scaled
+    assert loaded.embeddings == pytest.approx(unit if scaled else written, abs=1e-5)
+
+
+@given(st.integers(0, 10**6))
+def test_each_point_of_the_gallery_size_curve_is_the_score_in_that_gallery(seed):
+    predictions, protocol = random_case(seed)
+    assume(protocol.true_matches.any())
+    sizes = [2, 4, 6]
+    curve = Search(predictions, protocol, cbgm=False).score(sizes).ap_by_size
+    for index in range(len(sizes)):
+        galleries = [drawn_galleries(protocol, sizes, query) <= index for query in range(len(protocol.queries))]
+        assert [gallery.sum() for gallery in galleries] == np.maximum(sizes[index], protocol.true_matches).tolist()
+        expected = score(predictions, replace(protocol, gallery=galleries.__getitem__)).query_ap
+        assert curve[:, index] == pytest.approx(expected, nan_ok=True)
+
+
+def test_scoring_a_crowd_does_not_hold_all_pairs_of_boxes_in_memory():
+    corner = np.stack(np.meshgrid(np.arange(25), np.arange(20)), -1).reshape(-1, 2) * 50.0
+    boxes = np.concatenate([corner, corner + 40], 1).astype(np.float32)
+    scenes = [Scene(Frame(f"{image}.jpg", Path()), boxes, np.arange(500)) for image in range(40)]
+    queries = [Query(scenes[0].frame, tuple(boxes[person]), person) for person in range(20)]
+    protocol = whole_gallery("all-cameras", scenes, queries, Path())
+    predictions = perfect_predictions(protocol)
+    tracemalloc.start()
+    metrics = score(predictions, protocol).metrics
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert set(metrics.values()) == {100}
+    assert peak < 4 * 40 * 500 * 500  # less than one float32 for each pair

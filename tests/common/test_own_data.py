@@ -39,8 +39,8 @@ def test_five_images_and_a_flat_file_get_disjoint_splits_and_train(pair, tmp_pat
     assert (len(taught), len(tested), taught & tested) == (3, 2, set())
     assert [query.identity for query in dataset.protocol().queries] == sorted(tested - {4})
 
-    for name in names:
-        shutil.copy(pair[0] / "train/0000.jpg", tmp_path / "own" / name)
+    for index, name in enumerate(names):
+        shutil.copy(pair[0] / f"train/000{index}.jpg", tmp_path / "own" / name)
     job = tiny_job("source-only", (tmp_path / "own", tmp_path / "own"), epochs=1)
     assert run_job(job, tmp_path).evaluation.queries == 1
     recorded = json.loads((job.folder(tmp_path) / "target-split.json").read_text())
@@ -75,7 +75,7 @@ def test_a_csv_as_people_save_it_reads_as_the_clean_one(change, tmp_path):
         ("image,x,y,w,h,id\na,1,5,2,3,4,1", "line 2: it has more cells"),
         ("image;x;y;w;h;id\na;1,234;2;3;4;1", "decimals or thousands"),
         ("image,x1,y1,x2,y2,id\na,50,50,20,40,1", "negative size"),
-        ("image,x,y,w,h,id,split\na,1,2,3,4,1,val", "not train or test"),
+        ("image,x,y,w,h,id,split\na,1,2,3,4,1,spare", "not train, val or test"),
         ("image,x,y,w,h,id,split\na,1,2,3,4,1,train\na,1,2,3,4,2,test", "line 3: a has another split"),
         ("image,x,y,w,h,id\né,1,2,3,4,1", "save it as UTF-8"),
     ],

@@ -2,7 +2,6 @@
 
 import mmap
 from collections import Counter, defaultdict
-from collections.abc import Callable
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
@@ -11,14 +10,14 @@ from typing import Any
 import numpy as np
 
 from common.data.formats.annotation_files import AnnotationFiles, once_per_file
-from common.data.formats.coco_json import IDENTITY_FIELDS, Annotation, CocoFile, Id, Image, read_coco
-from common.data.formats.vocabulary import NUMBERED_PERSON, TRACK_FIELDS, Role, class_roles, plain, why_left_out
-from common.data.listing import natural
+from common.data.formats.coco_identities import Identities
+from common.data.formats.coco_json import Annotation, CocoFile, Id, read_coco
+from common.data.formats.vocabulary import Role, class_roles, why_left_out
 from common.data.order import in_order
 from common.data.scenes import UNLABELLED, Frame, Query, Scene, corners
 from common.runtime.errors import UserError, reading, some
 
-FIRST_TEST_TRACK = 10**6  # each file counts its tracks afresh, so the test split's are moved out of the way
+FIRST_TEST_IDENTITY = 10**6  # each file is numbered afresh, so the test split's numbers start out of the way
 
 
 class COCO(AnnotationFiles):
@@ -30,7 +29,9 @@ class COCO(AnnotationFiles):
 
     @classmethod
     def resembles(cls, path: Path) -> bool:
-        return _contains(path, b'"images"') and (_contains(path, b'"file_name"') or _contains(path, b'"annotations"'))
+        if not _contains(path, b'"images"'):
+            return False
+        return _contains(path, b'"annotations"') or (_contains(path, b'"file_name"') and _contains(path, b'"id"'))
 
     def has_boxes(self, path: Path) -> bool:
         return _contains(path, b'"bbox"')
@@ -75,6 +76,7 @@ class COCO(AnnotationFiles):
         return self.drawn_queries() if self.scorable and self._given("test")[1] is None else None
 
     def _given(self, split: str) -> tuple[list[Scene], list[Query] | None]:
+        """Return the scenes and the listed queries of a split that has a file to itself."""
         return self._scenes(self.annotation_files[split]) if split in self.annotation_files else ([], None)
 
     @once_per_file
@@ -88,7 +90,8 @@ class COCO(AnnotationFiles):
             frame = Frame(image.name, paths[image.name], image.camera or video, video, seconds=image.seconds)
             if image.number is not None or image.seconds is not None:
                 number = round(1000 * (image.seconds or 0)) if image.number is None else image.number
-                frame = replace(frame, sequence=video or f"{image.camera}:{_folder(image)}", number=number)
+                sequence = video or f"{image.camera}:{image.name.rpartition('/')[0]}"
+                frame = replace(frame, sequence=sequence, number=number)
             frames.append(frame)
         # A split that is drawn goes by the cameras that the file states, so there the names are read afterwards.
         return frames if None in self.annotation_files else in_order(frames)
@@ -99,12 +102,13 @@ class COCO(AnnotationFiles):
         file = self._file(path)
         with reading(path, "COCO file"):
             by_role = self._sort_out(file, path)
-        identity_of = self._numbering(file, by_role["person"], path)
+        first = FIRST_TEST_IDENTITY if path == self.annotation_files.get("test") else 0
+        numbering = Identities(file, by_role["person"], first, self.omissions)
         listed = set(file.queries or [])
         scenes, queries = [], {}
         for image, frame in zip(file.images, self._frames(path), strict=True):
             people, ignored, crowds = (by_role[role].get(image.id, []) for role in ("person", "ignored", "crowd"))
-            boxes, identities = _boxes(people), [identity_of(image, person) for person in people]
+            boxes, identities = _boxes(people), [numbering.of(image, person) for person in people]
             scene = replace(self.scene(frame, boxes, identities, path), stated_size=image.size)
             if ignored or crowds:
                 scene = replace(scene, ignored=_boxes(ignored), crowds=_boxes(crowds))
@@ -146,42 +150,6 @@ class COCO(AnnotationFiles):
         for cause, count in causes.items():
             self.omissions.note("boxes", cause, path.relative_to(self.root), count)
         return by_role
-
-    def _numbering(
-        self, file: CocoFile, people: dict[Id, list[Annotation]], path: Path
-    ) -> Callable[[Image, Annotation], int]:
-        """Choose the field that holds the file's identities, and return a function that gives each its integer."""
-        filled = {person.identity_field for group in people.values() for person in group}
-        field = next((field for field in IDENTITY_FIELDS if field in filled), None)
-        by_class = {
-            category: int(match[1])
-            for category, name in file.categories.items()
-            if (match := NUMBERED_PERSON.fullmatch(plain(name)))
-        }
-        if field not in (None, "personid") or (field is None and by_class):
-            self.omissions.remarks.add(f"Identities are read from the field '{field or 'category'}'.")
-
-        def person_of(image: Image, person: Annotation) -> tuple[str, Id]:
-            """Return the footage within which an identity holds, and the identity as the file has it."""
-            if field is None:
-                return "", by_class.get(person.category)
-            # Without videos or cameras, a folder of frames is all that shows where one recording ends.
-            scope = image.video or ("" if image.camera else _folder(image)) if field in TRACK_FIELDS else ""
-            return scope, person.identity if person.identity_field == field else None
-
-        known = {person_of(image, person) for image in file.images for person in people.get(image.id, [])}
-        known = {(scope, identity) for scope, identity in known if identity is not None}
-        kept = {key: key[1] for key in known if isinstance(key[1], int) and key[1] < 2**62}
-        numbers = kept
-        if field in TRACK_FIELDS or len(kept) < len(known):
-            first = FIRST_TEST_TRACK if path == self.annotation_files.get("test") else 0
-            ordered = sorted(known, key=lambda key: (natural(key[0]), natural(str(key[1]))))
-            numbers = {key: number for number, key in enumerate(ordered, first)}
-        return lambda image, person: numbers.get(person_of(image, person), UNLABELLED)
-
-
-def _folder(image: Image) -> str:
-    return image.name.rpartition("/")[0]
 
 
 def _boxes(annotations: list[Annotation]) -> np.ndarray:

@@ -13,6 +13,7 @@ from common.runtime.errors import UserError, reading, some
 from common.runtime.files import read_annotation
 
 IDENTITY_FIELDS = PERSON_FIELDS + TRACK_FIELDS
+IGNORE_FLAGS = ("ignore", "ignored", "outside")  # CVAT ends a track with a box that is "outside"
 BOX = struct.Struct("4d")
 Id = int | str | None
 
@@ -85,7 +86,8 @@ def _id(value: Any) -> Id:
 
 
 def _cut_down(entry: dict[str, Any]) -> Any:
-    if "image_id" not in entry or "file_name" in entry:
+    """Turn a JSON object into an `Annotation` if it is one, and leave any other as it is."""
+    if "image_id" not in entry or ("file_name" in entry and "bbox" not in entry):
         return entry
     attributes = entry.get("attributes")
     annotation_id = entry.pop("id", None)  # among the attributes, though, `id` is an identity
@@ -100,7 +102,7 @@ def _cut_down(entry: dict[str, Any]) -> Any:
         identity_field,
         identity,
         crowd=_is_set(entry.get("iscrowd")),
-        ignored=_is_set(entry.get("ignore") or entry.get("ignored")) or entry.get("visibility") == 0,
+        ignored=any(_is_set(entry.get(flag)) for flag in IGNORE_FLAGS) or entry.get("visibility") == 0,
     )
 
 
@@ -120,7 +122,7 @@ def _identity(entry: dict[str, Any]) -> tuple[str | None, Id]:
 @lru_cache(maxsize=256)
 def _keys_for(fields: tuple[str, ...], keys: tuple[str, ...]) -> list[tuple[str, str]]:
     """Pair each of `fields` with the keys that spell it. A file has few distinct sets of keys."""
-    return [(field, key) for field in fields for key in keys if plain(key) == field]
+    return [(field, key) for field in fields for key in keys if plain(key) == plain(field)]
 
 
 def _box(values: Any) -> bytes | str | None:

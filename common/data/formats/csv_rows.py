@@ -3,7 +3,7 @@
 import csv
 import io
 import re
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from itertools import islice
 from pathlib import Path
 
@@ -11,10 +11,11 @@ from common.data.formats.vocabulary import CAMERA_FIELDS, NUMBER, PERSON_FIELDS,
 from common.runtime.errors import UserError, reading
 from common.runtime.files import read_annotation
 
+# What each heading stands for, once `plain` has reduced it.
 COLUMNS = {
     **dict.fromkeys(["image", "file", "filename", "path", "imagename", "imagepath"], "image"),
-    **dict.fromkeys(PERSON_FIELDS, "id"),
-    **dict.fromkeys(CAMERA_FIELDS, "camera"),
+    **dict.fromkeys(map(plain, PERSON_FIELDS), "id"),
+    **dict.fromkeys(map(plain, CAMERA_FIELDS), "camera"),
     **dict.fromkeys(["x1", "xmin"], "x1"),
     **dict.fromkeys(["y1", "ymin"], "y1"),
     **dict.fromkeys(["x2", "xmax"], "x2"),
@@ -26,7 +27,8 @@ COLUMNS = {
 # These count only where no other column stands for the same thing.
 OTHER_COLUMNS = {
     **dict.fromkeys(["filepath", "imagefile", "img"], "image"),
-    **dict.fromkeys(TRACK_FIELDS[:-1], "track"),  # a table's `index` only counts its rows
+    **dict.fromkeys(map(plain, TRACK_FIELDS[:-1]), "track"),  # a table's `index` only counts its rows
+    **dict.fromkeys(["videoid", "video", "sequence"], "video"),
     **dict.fromkeys(["left", "bbleft", "xtl"], "x1"),
     **dict.fromkeys(["top", "bbtop", "ytl"], "y1"),
     **dict.fromkeys(["right", "xbr"], "x2"),
@@ -44,7 +46,8 @@ DELIMITERS = ",;\t|"
 LINES_BEFORE_HEADER = 20
 
 
-def box_layout(columns: list[str] | dict[str, str]) -> tuple[str, ...] | None:
+def box_layout(columns: Container[str]) -> tuple[str, ...] | None:
+    """Return the four columns that hold a box, if there are such."""
     return next((layout for layout in BOX_LAYOUTS if all(column in columns for column in layout)), None)
 
 
@@ -80,6 +83,7 @@ def read_rows(path: Path) -> Iterator[tuple[int, dict[str, str]]]:
 
 
 def number(column: str, text: str) -> float:
+    """Read a cell with a decimal point or a decimal comma."""
     if not NUMBER.fullmatch(text):
         raise ValueError(f"{column} is '{text}', not a number")
     if "," in text and re.fullmatch(r"[+-]?[1-9]\d?,\d{3}", text):

@@ -2,7 +2,7 @@
 
 import sys
 from array import array
-from collections import defaultdict
+from collections import Counter, defaultdict
 from dataclasses import dataclass, field, replace
 from pathlib import Path, PureWindowsPath
 
@@ -10,7 +10,8 @@ import numpy as np
 
 from common.data.formats.annotation_files import AnnotationFiles, once_per_file
 from common.data.formats.csv_rows import CENTRE_AND_SIZE, CORNERS, box_layout, number, read_rows, resembles_boxes
-from common.data.formats.vocabulary import NOTHING, SPLITS, label, role_of, splits_in_use, why_left_out
+from common.data.formats.tracks import remark_on_tracks, track_scope
+from common.data.formats.vocabulary import NOTHING, SPLITS, Role, label, role_of, splits_in_use, why_left_out
 from common.data.images import check_images
 from common.data.listing import natural
 from common.data.scenes import UNLABELLED, Frame, Scene
@@ -39,6 +40,8 @@ class _Table:
 
 
 class CSV(AnnotationFiles):
+    """Identities are any text. They are numbered in their natural order, across all the files."""
+
     format = "csv"
     marks = ("one .csv, or one for each split, such as train.csv and test.csv",)
     suffixes = (".csv", ".tsv")
@@ -72,30 +75,36 @@ class CSV(AnnotationFiles):
     def _table(self, path: Path) -> _Table:
         images: dict[str, _Image] = {}
         layout = None
-        # Tracks are counted afresh in each file, and for each camera.
-        scope = path.relative_to(self.root).as_posix()
+        sightings: set[tuple[str, str | None, str]] = set()
+        file_name = self._short(path)
         for line, row in read_rows(path):
             layout = layout or box_layout(row) or CORNERS
             try:
-                _add_row(images, row, layout, scope)
+                name, image = _image_of(row, images)
+                person = label(row.get("id", ""))
+                if "id" not in row and (track := label(row["track"])):
+                    scope = track_scope(name, image.camera, label(row.get("video", "")))
+                    sightings.add((scope, image.camera, track))
+                    person = f"{file_name} {scope} {track}"  # each file counts its tracks afresh too
+                _add_box(image, row, layout, person)
             except ValueError as error:
                 raise UserError(f"{path}, line {line}: {error}") from error
         if layout is None:
             raise UserError(f"{path}: it has a header but no rows")
+        remark_on_tracks(sightings, self.omissions)
         return _Table({PureWindowsPath(name).as_posix(): image for name, image in images.items()}, layout)
 
     def _scenes(self, path: Path, identities: dict[str | None, int]) -> list[Scene]:
         table, paths = self._table(path), self.image_paths(path)
         frames = [_frame(name, paths[name], image) for name, image in table.images.items()]
         all_boxes = self._in_pixels(path, frames)
-        # A column such as `label` may hold anything, so it counts as a class only if it names people.
-        has_classes = any(role_of(name) == "person" for image in table.images.values() for name in set(image.classes))
+        roles_by_class = _class_roles({name for image in table.images.values() for name in image.classes})
         scenes = []
         for frame, boxes, image in zip(frames, all_boxes, table.images.values(), strict=True):
-            roles = np.array([role_of(name) or "other" if has_classes and name else "person" for name in image.classes])
-            for name in set(image.classes) if has_classes else []:
-                if name and (role := role_of(name) or "other") != "person":
-                    self.omissions.note("boxes", why_left_out(role, name), frame.name, image.classes.count(name))
+            roles = np.array([roles_by_class[name] for name in image.classes], str)
+            for name, count in Counter(image.classes).items():
+                if roles_by_class[name] != "person":
+                    self.omissions.note("boxes", why_left_out(roles_by_class[name], name), frame.name, count)
             people = np.array([identities[person] for person in image.people], np.int64)
             scene = self.scene(frame, boxes[roles == "person"], people[roles == "person"], path)
             ignored, crowds = boxes[roles == "ignored"], boxes[roles == "crowd"]
@@ -121,6 +130,13 @@ class CSV(AnnotationFiles):
         return [fractions * ([size.width, size.height] * 2) for fractions, size in zip(boxes, sizes, strict=True)]
 
 
+def _class_roles(names: set[str]) -> dict[str, Role]:
+    """A column such as `label` may hold anything, so it counts as a class only if some value in it means people."""
+    if "person" not in map(role_of, names):
+        return dict.fromkeys(names, "person")
+    return {name: (role_of(name) or "other") if name else "person" for name in names}
+
+
 def _frame(name: str, path: Path, image: _Image) -> Frame:
     if image.seconds is None:
         return Frame(name, path, image.camera)
@@ -128,7 +144,8 @@ def _frame(name: str, path: Path, image: _Image) -> Frame:
     return Frame(name, path, image.camera, sequence, round(1000 * image.seconds), image.seconds)
 
 
-def _add_row(images: dict[str, _Image], row: dict[str, str], layout: tuple[str, ...], scope: str) -> None:
+def _image_of(row: dict[str, str], images: dict[str, _Image]) -> tuple[str, _Image]:
+    """Return the name and the entry of a row's image. The image is added to `images` at its first row."""
     if not row["image"]:
         raise ValueError("the image is missing")
     split = SPLITS.get(row.get("split", "").lower())
@@ -141,7 +158,10 @@ def _add_row(images: dict[str, _Image], row: dict[str, str], layout: tuple[str, 
     image = images[name]
     if (image.split, image.camera) != (split, camera):
         raise ValueError(f"{row['image']} has another split or camera on an earlier line")
-    person = label(row["id"]) if "id" in row else (track := label(row["track"])) and f"{scope} {camera} {track}"
+    return name, image
+
+
+def _add_box(image: _Image, row: dict[str, str], layout: tuple[str, ...], person: str | None) -> None:
     if person is None and all(row[column].lower() in NOTHING for column in layout):  # an image without people
         return
     x, y, third, fourth = (number(column, row[column]) for column in layout)
@@ -158,9 +178,12 @@ def _add_row(images: dict[str, _Image], row: dict[str, str], layout: tuple[str, 
 
 def _stated_size(row: dict[str, str], layout: tuple[str, ...], width: float, height: float) -> tuple[int, int] | None:
     """Return the size that a row gives its image. Beside corners, that is w and h, unless they fit the box."""
-    for columns in (("image width", "image height"), ("w", "h") if layout is CORNERS else ()):
-        if columns and all(row.get(column, "").isdecimal() for column in columns):
-            size = int(row[columns[0]]), int(row[columns[1]])
-            if min(size) > 0 and (columns[0] != "w" or max(abs(size[0] - width), abs(size[1] - height)) > 2):
-                return size
-    return None
+
+    def size_in(*columns: str) -> tuple[int, int] | None:
+        first, second = (int(text) if (text := row.get(column, "")).isdecimal() else 0 for column in columns)
+        return (first, second) if first and second else None
+
+    if "image width" in row:
+        return size_in("image width", "image height")
+    size = size_in("w", "h") if layout is CORNERS and "w" in row else None
+    return size if size and max(abs(size[0] - width), abs(size[1] - height)) > 2 else None

@@ -2,14 +2,18 @@
 
 from contextlib import suppress
 from functools import cached_property
+from pathlib import Path
 
 import numpy as np
 
 from common.data.dataset import Dataset
+from common.data.formats.coco import COCO
 from common.data.formats.matlab import matlab_variable
 from common.data.scenes import UNLABELLED, Frame, Protocol, Query, Scene, corners
 from common.runtime.errors import UserError
 
+CONTEXT_SIZES = (10, 3)  # SeqNet's
+IMAGES = "Image/SSM"
 # A protocol's file under annotation/test, and the variable in it.
 LISTS = {
     **{f"gallery-{n}": (f"train_test/TestG{n}.mat", f"TestG{n}") for n in (100, 50, 500, 1000, 2000, 4000)},
@@ -21,9 +25,15 @@ LISTS = {
 
 class CUHKSYSU(Dataset):
     format = "cuhk-sysu"
-    marks = ("annotation/Images.mat", "annotation/pool.mat", "Image/SSM")
+    marks = ("annotation/Images.mat", "annotation/pool.mat", IMAGES)
     protocols = tuple(LISTS)
     subsets = ("occlusion", "resolution")
+
+    @classmethod
+    def recognises(cls, folder: Path) -> bool:
+        """The images alone count too, so that a missing annotation folder is named, unless a conversion replaces it."""
+        present = [mark for mark in cls.marks if (folder / mark).exists()]
+        return not COCO.recognises(folder) if present == [IMAGES] else bool(present)
 
     def train_frames(self) -> list[Frame]:
         return [self._frame(name) for name in sorted(self._boxes.keys() - set(self._test_names))]
@@ -72,13 +82,22 @@ class CUHKSYSU(Dataset):
                         boxes.append(places[k].reshape(4))
         match_query, match_image = np.array(matches, np.int64).reshape(-1, 2).T
         match_box = corners(np.array(boxes)).astype(np.float32)
-        counts = np.array(true_matches, np.int64)
-        gallery_of = galleries.__getitem__
-        return Protocol(name, scenes, queries, gallery_of, match_query, match_image, match_box, counts, (10, 3), True)
+        return Protocol(
+            name,
+            scenes,
+            queries,
+            gallery=galleries.__getitem__,
+            match_query=match_query,
+            match_image=match_image,
+            match_box=match_box,
+            true_matches=np.array(true_matches, np.int64),
+            context_sizes=CONTEXT_SIZES,
+            sampled=True,
+        )
 
     def survey(self) -> None:
         with suppress(UserError):  # scoring needs no images
-            self.note_unlisted(self.root / "Image/SSM", set(self._boxes))
+            self.note_unlisted(self.root / IMAGES, set(self._boxes))
 
     @cached_property
     def _test_names(self) -> list[str]:
@@ -94,7 +113,7 @@ class CUHKSYSU(Dataset):
             }
 
     def _frame(self, name: str) -> Frame:
-        return Frame(name, self.root / f"Image/SSM/{name}")
+        return Frame(name, self.root / IMAGES / name)
 
     def _scene(self, name: str) -> Scene:
         path = self.root / "annotation/Images.mat"

@@ -7,6 +7,7 @@ from functools import cached_property
 from itertools import takewhile
 from operator import eq
 from pathlib import Path
+from urllib.parse import unquote
 
 from common.data.formats.vocabulary import plain, split_of_file, split_of_folder
 from common.data.listing import IMAGE_SUFFIXES, walk
@@ -69,6 +70,7 @@ class ImageSearch:
         split = split_of_file(annotation.stem)[0] or split_of_folder(annotation.parent.name)
 
         def fit(folder: Path) -> tuple[int, bool, bool, int]:
+            """Rank by agreeing with the names, being named like the file, lying below it, and the images held."""
             ends = [folder.parts[::-1], tuple(written.split("/")[::-1])]
             parts = folder.relative_to(self.folder).parts
             named_alike = any(
@@ -88,6 +90,6 @@ class ImageSearch:
 
 
 def _key(name: str) -> str:
-    """Reduce a name to what survives copying between systems, and converting between image formats."""
-    name = unicodedata.normalize("NFC", name.rpartition("/")[2]).lower()
+    """Reduce a name to what survives URLs, copying between systems, and converting between image formats."""
+    name = unicodedata.normalize("NFC", unquote(name.rpartition("/")[2])).lower()
     return name.rpartition(".")[0] if name.endswith(IMAGE_SUFFIXES) else name

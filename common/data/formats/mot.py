@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from common.data.formats.drawing import draw_queries
-from common.data.formats.mot_sequences import TRUTH, Sequence, find_sequences
+from common.data.formats.mot_sequences import DIGITS, TRUTH, Sequence, find_sequences
 from common.data.formats.mot_truth import BOX, FRAME, TRACK, read_truth, sort_out
 from common.data.formats.scene_list import SceneList
 from common.data.formats.vocabulary import splits_in_use
@@ -160,7 +160,8 @@ class MOT(SceneList):
         if offset:
             self.omissions.remarks.add(
                 f"The numbering of {path.relative_to(self.root)} and of its images differs by one, so frame "
-                f"{1 if offset < 0 else 0} is taken to be the image numbered {in_files[0]}, not {1 - in_files[0]}."
+                f"{1 if offset < 0 else 0} is taken to be the image numbered {in_files[0]}. If it is the image "
+                f"numbered {1 - in_files[0]}, renumber the images so that both count from 1."
             )
         return offset
 
@@ -186,7 +187,7 @@ class UnlabelledMOT(MOT):
         """Any other footage beside the sequences makes it a plain folder of images."""
         folders = {sequence.image_folder for sequence in find_sequences(folder)}
         footage = (path for path in walk(folder) if path.suffix.lower() in FOOTAGE_SUFFIXES)
-        return bool(folders) and all(path.parent in folders and path.stem[-1].isdigit() for path in footage)
+        return bool(folders) and all(path.parent in folders and DIGITS.search(path.stem) for path in footage)
 
     @property
     def labelled(self) -> bool:

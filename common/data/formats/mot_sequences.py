@@ -2,22 +2,26 @@
 
 import configparser
 import re
+from collections import Counter, defaultdict
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
 from common.data.formats.vocabulary import split_of_folder
 from common.data.listing import IMAGE_SUFFIXES, files, subfolders
-from common.runtime.errors import UserError, reading
+from common.runtime.errors import UserError, reading, some
 from common.runtime.files import read_annotation
 
 TRUTH = "gt/gt.txt"
 IMAGE_FOLDERS = ("img1", "img", "images")
+DIGITS = re.compile(r"[0-9]+")
 DETECTOR_SUFFIX = re.compile(r"-(DPM|FRCNN|SDP)$")  # MOT17 has each sequence once for each of three detectors
 
 
 @dataclass(frozen=True)
 class Sequence:
+    """One recording's folder, and the split whose folder it lies in."""
+
     folder: Path
     split: str | None
 
@@ -32,14 +36,10 @@ class Sequence:
 
     @cached_property
     def images(self) -> dict[int, Path]:
-        """The frames, in order, by the last number in their names."""
-        images: dict[int, Path] = {}
+        """The frames, in order, by their numbers."""
         with reading(self.image_folder, "folder of frames"):
             paths = files(self.image_folder, *IMAGE_SUFFIXES)
-        for path in paths:
-            if (numbers := re.findall(r"[0-9]+", path.stem)) and images.setdefault(int(numbers[-1]), path) != path:
-                raise UserError(f"{path}: it and {images[int(numbers[-1])].name} are both frame {int(numbers[-1])}")
-        if not images:
+        if not (images := _by_frame_number(paths)):
             raise UserError(f"{self.image_folder}: it holds no frames with a number in their names")
         return dict(sorted(images.items()))
 
@@ -86,6 +86,26 @@ def find_sequences(folder: Path) -> list[Sequence]:
         split = split_of_folder(child.name)
         candidates += [Sequence(path, split) for path in (child, *(subfolders(child) if split else []))]
     return [sequence for sequence in candidates if _is_sequence(sequence)]
+
+
+def _by_frame_number(paths: list[Path]) -> dict[int, Path]:
+    """Take the images whose names follow the commonest pattern, and find the number in it that counts them.
+
+    That is the smallest of the numbers that tell the images apart, so a camera's number or a time stamp is not it.
+    """
+    by_pattern = defaultdict(list)
+    for path in paths:
+        if DIGITS.search(path.stem):
+            by_pattern[DIGITS.sub("0", path.stem)].append(path)
+    frames = max(by_pattern.values(), key=len, default=[])
+    columns = list(zip(*(map(int, DIGITS.findall(path.stem)) for path in frames), strict=True))
+    counters = [column for column in reversed(columns) if len(set(column)) == len(frames)]
+    if frames and not counters:
+        number = Counter(columns[-1]).most_common(1)[0][0]
+        twins = [path.name for path, last in zip(frames, columns[-1], strict=True) if last == number]
+        raise UserError(f"{frames[0].parent}: {some(twins, 3)} are all frame {number}. Keep one of them.")
+    numbers = counters[0] if len(frames) == 1 else min(counters, key=max, default=())
+    return dict(zip(numbers, frames, strict=True))
 
 
 def _is_sequence(sequence: Sequence) -> bool:

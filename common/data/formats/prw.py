@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from common.data.cache import FileFacts
+from common.data.cache import FileCache
 from common.data.dataset import Dataset
 from common.data.formats.matlab import matlab_variable
 from common.data.order import with_prw_time
@@ -22,7 +22,7 @@ def _read_rows(path: Path) -> list[list[float]]:
 
 
 # Each frame has a MATLAB file of its own, and parsing them all takes seconds.
-_rows = FileFacts("prw-rows-1", _read_rows)
+_rows = FileCache("prw-rows-1", _read_rows)
 
 
 class PRW(Dataset):
@@ -41,9 +41,8 @@ class PRW(Dataset):
 
     def survey(self) -> None:
         with suppress(UserError):  # a job may need only one of the splits
-            self.note_unlisted(
-                self.root / "frames", {f"{stem}.jpg" for s in ("train", "test") for stem in self._stems(s)}
-            )
+            listed = {f"{stem}.jpg" for split in ("train", "test") for stem in self._stems(split)}
+            self.note_unlisted(self.root / "frames", listed)
 
     def _stems(self, split: str) -> list[str]:
         with matlab_variable(self.root / f"frame_{split}.mat", f"img_index_{split}") as stems:

@@ -27,6 +27,9 @@ class SceneList(Dataset):
 
     @property
     def scorable(self) -> bool:
+        if not self.queries and (scenes := self.test_scenes()):
+            cause = "in the test split, which has nobody to search for"
+            self.omissions.note("images", cause, scenes[0].frame.name, len(scenes))
         return bool(self.queries)
 
     def train_frames(self) -> list[Frame]:

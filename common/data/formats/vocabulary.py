@@ -21,10 +21,12 @@ SPLITS = {
     **dict.fromkeys(["test", "testing"], "test"),
     "trainval": "trainval",
 }
-# Fields and classes are spelt as `plain` leaves them. Where a file has several, the earliest counts.
-PERSON_FIELDS = ("personid", "identity", "pid", "globalid", "id")  # one value is one person throughout a dataset
-TRACK_FIELDS = ("trackid", "trackingid", "instanceid", "objectid", "index")  # each video counts afresh
-CAMERA_FIELDS = ("camera", "cameraid", "camid", "cam")
+# Case and punctuation do not count in the names of fields and classes. Of a file's fields, the earliest here counts.
+# One value of these is one person throughout a dataset.
+PERSON_FIELDS = ("person_id", "identity", "pid", "global_id", "identity_id", "reid", "id")
+# These are counted afresh in each recording.
+TRACK_FIELDS = ("track_id", "tracking_id", "tracker_id", "instance_id", "object_id", "index")
+CAMERA_FIELDS = ("camera", "camera_id", "cam_id", "cam")
 ROLES: dict[str, Role] = {
     **dict.fromkeys(["person", "persons", "people", "pedestrian", "pedestrians", "human", "humans"], "person"),
     **dict.fromkeys(["staticperson", "persononvehicle", "distractor", "reflection"], "ignored"),
