@@ -47,7 +47,9 @@ class Detections:
 
     @cached_property
     def embeddings(self) -> np.ndarray:
-        return self.predictions.embeddings[self.kept]
+        embeddings = self.predictions.embeddings
+        # They are most of a predictions file, so a copy that changes nothing is worth sparing.
+        return embeddings if np.array_equal(self.kept, np.arange(len(embeddings))) else embeddings[self.kept]
 
     def overlaps(
         self, images: np.ndarray, boxes: np.ndarray, needed: np.ndarray | float, within: bool = False

@@ -137,7 +137,7 @@ def _checked(arrays: dict[str, np.ndarray]) -> dict[str, Any]:
             raise ValueError(f"{key} has shape {array.shape}, not ({', '.join(map(str, expected))})")
         with np.errstate(over="ignore"):
             checked[key] = array.astype(dtype, copy=False)
-        if dtype is np.float32 and not np.isfinite(checked[key]).all():
+        if dtype is np.float32 and not np.isfinite([checked[key].min(initial=0), checked[key].max(initial=0)]).all():
             raise ValueError(f"{key} holds NaN or infinity")
     for key, length in (("image_index", lengths["I"]), ("context_index", lengths["Q"])):
         if key in checked and (stray := checked[key][(checked[key] < 0) | (checked[key] >= length)]).size:

@@ -76,7 +76,11 @@ class AnnotationFiles(SceneList):
     @cached_property
     def _all_files(self) -> list[Path]:
         with reading(self.root, "dataset folder"):
-            return [self.file] if self.file else self._candidates(self.root)
+            if self.file is None:
+                return self._candidates(self.root)
+            # A test split cannot train, so naming it also names the training split beside it.
+            train = self.file.with_stem("train")
+            return [train, self.file] if self.file.stem == "test" and train.is_file() else [self.file]
 
     @cached_property
     def annotation_files(self) -> dict[str | None, Path]:
