@@ -33,6 +33,8 @@ class GroundTruth:
 
 @dataclass(frozen=True)
 class Batch:
+    """Images as the network takes them, on its device."""
+
     images: Tensor  # (B, 3, H, W) normalised, zero-padded, channels-last
     sizes: list[tuple[int, int]]  # height and width of each image without its padding
     scales: np.ndarray  # (B, 4) what an original box is multiplied by; ones in an augmented batch
@@ -41,12 +43,13 @@ class Batch:
 
 
 def padded(*sizes: tuple[int, int]) -> tuple[int, int]:
+    """Return the height and width of a batch that holds images of these heights and widths."""
     height, width = (math.ceil(max(sides) / PAD_TO) * PAD_TO for sides in zip(*sizes, strict=True))
     return height, width
 
 
 def to_device(values: np.ndarray | Sequence, device: torch.device, dtype: torch.dtype = torch.float32) -> Tensor:
-    """A copy to the device that does not wait for its queued work."""
+    """Copy values to the device without waiting for its queued work."""
     tensor = torch.as_tensor(values, dtype=dtype)
     return tensor.pin_memory().to(device, non_blocking=True) if device.type == "cuda" else tensor
 
@@ -135,7 +138,7 @@ def _outlive_stop_request(_worker: int) -> None:
 def load_batches(
     plan: list[list[View]], config: ImageSizing, device: torch.device, workers: int, plain_views: bool = False
 ) -> Generator[Batch]:
-    """One batch for each entry of `plan`, in order. With `plain_views`, each batch has its `plain`."""
+    """Yield one batch for each entry of `plan`, in order. With `plain_views`, each batch has its `plain`."""
     loader = DataLoader(
         _Decoder(plan, config),
         batch_size=None,

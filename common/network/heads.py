@@ -18,7 +18,7 @@ HIDDEN_UNITS = 256
 
 
 class RoIBlocks(nn.Module):
-    """The classifier's last stage on pooled RoIs, then a global maximum: (R, C) vectors."""
+    """Turns pooled RoIs into (R, C) vectors with the classifier's last stage and a global maximum."""
 
     def __init__(self, blocks: nn.Sequential, size: tuple[int, int], channels: int) -> None:
         super().__init__()
@@ -62,7 +62,7 @@ class RoIBlocks(nn.Module):
 
 
 class RoILayers(nn.Module):
-    """Two linear layers on pooled RoIs, as in FPN's box head: (R, C) vectors for a small part of `RoIBlocks`' work."""
+    """Turns pooled RoIs into (R, C) vectors with two linear layers, which is far cheaper than `RoIBlocks`."""
 
     def __init__(self, inputs: int, size: tuple[int, int], channels: int) -> None:
         super().__init__()
@@ -83,7 +83,7 @@ class RoILayers(nn.Module):
 
 
 class Projection(nn.Module):
-    """Linear and BN, in float32. SeqNet starts the BN's scale near 0, which needs a long schedule."""
+    """A linear layer and BN, in float32. SeqNet starts the BN's scale near 0, which needs a long schedule."""
 
     def __init__(self, inputs: int, outputs: int, unit_scale: bool = False) -> None:
         super().__init__()
@@ -100,7 +100,7 @@ class Projection(nn.Module):
 
 
 class ProposalScorer(nn.Module):
-    """Stage 1's (R, 2) class logits and (R, 4) deltas."""
+    """Turns stage 1's vectors into (R, 2) logits for background and person, and (R, 4) box deltas."""
 
     def __init__(self, channels: int, quick_start: bool) -> None:
         super().__init__()
@@ -117,9 +117,10 @@ class ProposalScorer(nn.Module):
 
 
 class NormAwareEmbedding(nn.Module):
-    """Chen et al., CVPR 2020: a vector's direction is the embedding, and its length the person logit.
+    """A vector's direction is the embedding, and its length the person logit (Chen et al., CVPR 2020).
 
-    It maps stage 2's input and output vectors to (R, 256) unit vectors and (R,) logits.
+    It takes `shallow`, a summary of stage 2's input, and `deep`, stage 2's output, whose lengths are `channels`.
+    It returns (R, 256) unit vectors and (R,) logits.
     """
 
     def __init__(self, channels: tuple[int, int], quick_start: bool) -> None:

@@ -13,7 +13,7 @@ Domain = Literal["source", "target"]
 
 
 class BatchNorm(nn.BatchNorm2d):
-    """For vectors and maps alike. A single value has no statistics, so it gets the running ones."""
+    """Normalises vectors and maps alike. A single value has no statistics, so it gets the running ones."""
 
     running_mean: Tensor
     running_var: Tensor

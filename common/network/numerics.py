@@ -25,5 +25,5 @@ def float32(function: Callable[P, T]) -> Callable[P, T]:
 
 
 def masked_mean(values: Tensor, mask: Tensor) -> Tensor:
-    """The mean of `values[mask]`, or 0 if there are none. Unlike indexing, it does not wait for the device."""
+    """Return the mean of `values[mask]`, or 0 if there are none. Unlike indexing, it does not wait for the device."""
     return torch.where(mask, values, 0).sum() / mask.sum().clamp(min=1)

@@ -23,18 +23,22 @@ class FeatureMap:
     _tables: dict[nn.Conv2d | None, Tensor] = field(default_factory=dict)
 
     def table(self, projection: nn.Conv2d | None = None) -> Tensor:
-        """One float32 row a cell, after a 1x1 convolution without its bias if one is given. Made once."""
+        """Return the map as one float32 row for each cell, which is computed only once.
+
+        If a 1x1 convolution is given as `projection`, it is applied first, without its bias.
+        """
         if projection not in self._tables:
             values = self.values if projection is None else F.conv2d(self.values, projection.weight)
             self._tables[projection] = values.permute(0, 2, 3, 1).flatten(0, 2).float()
         return self._tables[projection]
 
     def worth_projecting(self, projection: nn.Conv2d, pooled_cells: int) -> bool:
+        """Say whether the convolution is cheaper on the whole map than on so many pooled cells."""
         return projection in self._tables or pooled_cells > self.values[:, 0].numel()
 
 
 def _taps(start: Tensor, end: Tensor, bins: int, step: int, cells: int) -> tuple[Tensor, Tensor]:
-    """Along one axis, the cells that every `step`-th bin reads, and their weights: both (R, bins, 4)."""
+    """Return the cells along one axis that every `step`-th bin reads, and their weights: both (R, bins, 4)."""
     offsets = (torch.arange(bins * SAMPLES, device=start.device) + 0.5).view(bins, SAMPLES)[::step] / SAMPLES
     at = start[:, None, None] + offsets * ((end - start).clamp(min=1) / bins)[:, None, None]
     inside = (at >= -1) & (at <= cells)
@@ -52,7 +56,7 @@ def _weighted_rows(table: Tensor, rows: Tensor, weights: Tensor) -> Tensor:
 def roi_align(
     features: FeatureMap, rois: RoIs, size: tuple[int, int], step: int = 1, projection: nn.Conv2d | None = None
 ) -> Tensor:
-    """torchvision's `roi_align(..., sampling_ratio=2, aligned=False)[:, :, ::step, ::step]`.
+    """Compute torchvision's `roi_align(..., sampling_ratio=2, aligned=False)[:, :, ::step, ::step]`.
 
     Each bin is a weighted sum of 16 cells. As a product it is threaded both ways on a CPU and keeps
     the channels-last layout. It is linear, so a 1x1 `projection` may come first, once for the whole map.
@@ -72,11 +76,11 @@ def roi_align(
 
 
 def stripe_means(maps: Tensor, stripes: int) -> Tensor:
-    """(R, C, H, W) to (R, stripes * C): the means of horizontal stripes, from the top. `stripes` divides H."""
+    """Reduce (R, C, H, W) maps to the (R, stripes * C) means of their horizontal stripes, from the top."""
     return maps.permute(0, 2, 3, 1).unflatten(1, (stripes, -1)).mean((2, 3)).flatten(1)
 
 
 def global_max(maps: Tensor) -> Tensor:
-    """(R, C, H, W) to (R, C). Only the winners' positions are kept for the backward pass."""
+    """Reduce (R, C, H, W) maps to their (R, C) maxima. Only the winners' positions are kept for the backward pass."""
     cells = maps.permute(0, 2, 3, 1).flatten(1, 2)
     return cells.max(1).values if maps.requires_grad else cells.amax(1)

@@ -18,7 +18,9 @@ POSITIVE_IOU, NEGATIVE_IOU, NMS_IOU = 0.7, 0.3, 0.7
 
 
 class RPN(nn.Module):
-    shapes: Tensor
+    """Scores and adjusts A anchor boxes at each cell of the map, and proposes the best as places to look at."""
+
+    shapes: Tensor  # (A, 4) the anchors around the origin
 
     def __init__(self, channels: int, config: NetworkConfig) -> None:
         super().__init__()
@@ -34,7 +36,7 @@ class RPN(nn.Module):
             nn.init.zeros_(layer.get_parameter("bias"))
 
     def anchors(self, features: FeatureMap) -> Tensor:
-        """(H * W * A, 4), by row, column and shape."""
+        """Return all (H * W * A, 4) anchor boxes, ordered by row, column and shape."""
         ys, xs = (torch.arange(n, device=self.shapes.device) * STRIDE for n in features.values.shape[2:])
         y, x = torch.meshgrid(ys, xs, indexing="ij")
         return (torch.stack([x, y, x, y], -1)[:, :, None] + self.shapes).flatten(0, 2)
@@ -44,14 +46,14 @@ class RPN(nn.Module):
         return self.objectness(hidden), self.deltas(hidden).unflatten(-1, (-1, 4))
 
     def score_anchors(self, features: FeatureMap, count: int) -> tuple[Tensor, Tensor]:
-        """Each image's `count` best anchors, decoded and clipped: (B, count, 4), and their logits."""
+        """Return each image's best anchors as (B, count, 4) adjusted and clipped boxes, and their logits."""
         logits, deltas = self._predict(self.conv(features.values).relu_().permute(0, 2, 3, 1))
         logits, best = logits.flatten(1).topk(min(count, logits[0].numel()))
         deltas = deltas.flatten(1, 3).gather(1, best[..., None].expand(-1, -1, 4))
         return clip(decode(deltas, self.anchors(features)[best], CODING), features.limits[:, None]), logits
 
     def propose(self, features: FeatureMap) -> BoxSet:
-        """Each image's proposals, best first. They carry no gradient."""
+        """Return each image's proposals, best first. They carry no gradient."""
         config = self.config
         count = config.train_proposals if self.training else config.test_proposals
         with torch.no_grad():
@@ -69,7 +71,10 @@ class RPN(nn.Module):
         return BoxSet(boxes[images, kept], (kept >= 0) & usable[images, kept])
 
     def losses(self, features: FeatureMap, truth: GroundTruth, streams: Streams) -> dict[str, Tensor]:
-        """Only the drawn anchors have a gradient, so the head runs again on their 3x3 patches alone."""
+        """Return the objectness and box losses on a random draw of anchors.
+
+        Only those anchors have a gradient, so the head runs again on their 3x3 patches alone.
+        """
         anchors = self.anchors(features)
         count, _, height, width = features.values.shape
         ious = overlaps(truth, anchors.expand(count, -1, -1))
@@ -89,16 +94,16 @@ class RPN(nn.Module):
         hidden = F.linear(patches.flatten(1), self.conv.weight.permute(0, 2, 3, 1).flatten(1), self.conv.bias)
         logits, deltas = self._predict(hidden.relu_())
 
-        each = torch.arange(len(index), device=index.device)
+        drawn_rows = torch.arange(len(index), device=index.device)
         is_person = positive[images, index]
         target_deltas = encode(truth.boxes[images, person[images, index]], anchors[index], CODING)
         return {
-            "rpn_score": F.binary_cross_entropy_with_logits(logits[each, shape], is_person.float()),
-            "rpn_box": box_loss(deltas[each, shape], target_deltas, is_person, beta=1 / 9),
+            "rpn_score": F.binary_cross_entropy_with_logits(logits[drawn_rows, shape], is_person.float()),
+            "rpn_box": box_loss(deltas[drawn_rows, shape], target_deltas, is_person, beta=1 / 9),
         }
 
 
 def box_loss(deltas: Tensor, target_deltas: Tensor, foreground: Tensor, beta: float = 1.0) -> Tensor:
-    """Smooth L1, summed over the foreground and divided by all rows."""
+    """Return the smooth L1 loss, summed over the foreground and divided by the number of all rows."""
     errors = torch.where(foreground[:, None], deltas - target_deltas, 0)
     return F.smooth_l1_loss(errors, torch.zeros_like(errors), reduction="sum", beta=beta) / len(deltas)

@@ -14,20 +14,20 @@ FOREGROUND_IOU = 0.5
 
 @dataclass(frozen=True)
 class Sample:
-    """Drawn RoIs in their candidates' order, each image's true boxes last."""
+    """The R drawn RoIs. They keep their candidates' order, so each image's true boxes come last."""
 
     rois: RoIs
     labels: Tensor  # (R,) the matched person's label, or BACKGROUND
     gt_boxes: Tensor  # (R, 4) the matched person's box
     positions: Tensor  # (R,) each RoI's position among those of its image
-    shape: tuple[int, int]  # images, and the most RoIs of one
+    shape: tuple[int, int]  # the number of images, and the most RoIs that one can have
 
     @property
     def foreground(self) -> Tensor:
         return self.labels != BACKGROUND
 
     def regroup(self, boxes: Tensor) -> BoxSet:
-        """One new box for each RoI, as candidates for the next stage."""
+        """Sort (R, 4) new boxes, one for each RoI, by image, as the next stage's candidates."""
         where = (self.rois.images, self.positions)
         valid = boxes.new_zeros(self.shape, dtype=torch.bool)
         return BoxSet(
@@ -37,7 +37,7 @@ class Sample:
 
 
 def sample_rois(candidates: BoxSet, truth: GroundTruth, count: int, streams: Streams, share: float = 0.5) -> Sample:
-    """Append the true boxes, and draw `count` an image, of which at most this share is foreground."""
+    """Draw `count` RoIs from each image's candidates and true boxes. At most this share of them show a person."""
     boxes = torch.cat([candidates.boxes, truth.boxes], 1)
     valid = torch.cat([candidates.valid, truth.labels != BACKGROUND], 1)
     best, person = overlaps(truth, boxes).max(1)

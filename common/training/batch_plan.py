@@ -14,7 +14,7 @@ from common.training.config import TrainingConfig
 def plan_epoch(
     items: Sequence[Frame | Scene], steps: int, config: TrainingConfig, streams: Streams
 ) -> list[list[View]]:
-    """This rank's share of each step's batch. Images repeat only once all have been shown."""
+    """Return this rank's share of each step's batch. Images repeat only once all have been shown."""
     shape = (steps, config.batch_size)
     shuffler = streams.child("order").numpy()
     passes = -(-steps * config.batch_size // len(items))
