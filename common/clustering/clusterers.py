@@ -1,4 +1,4 @@
-"""Clusterers: (N, D) features to N labels from 0, with -1 for a singleton."""
+"""Clusterers, which give each of N features a cluster's number, counting from 0, or -1 if it is a singleton."""
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
@@ -17,13 +17,25 @@ ROUNDING = 1e-6
 
 @dataclass
 class Clusterer(ABC):
+    """Clusters features by their k-reciprocal Jaccard distance. A subclass writes `reach` and `label`.
+
+    Args:
+        neighbours: How many nearest neighbours the distance compares (k1).
+        expansion: Over how many nearest neighbours it is smoothed (k2).
+        min_samples: How many points make a region dense. With no more than this in all, each is a singleton.
+        backend: The library that finds the nearest neighbours.
+    """
+
     neighbours: int = 30
     expansion: int = 6
     min_samples: int = 4
     backend: Backend = "torch"
 
     def __call__(self, features: np.ndarray | torch.Tensor) -> np.ndarray:
-        """Features are compared by direction. Given a CUDA tensor, the neighbour search runs there."""
+        """Return the (N,) clusters of (N, D) features, whose lengths do not matter.
+
+        If they are a CUDA tensor, the neighbour search runs on its GPU.
+        """
         points = F.normalize(torch.as_tensor(features).float())
         if not points.isfinite().all():
             raise ValueError("cannot cluster features that hold NaN or infinity")
@@ -31,8 +43,7 @@ class Clusterer(ABC):
             return np.full(len(points), -1)
         neighbours = nearest(points, self.neighbours, self.backend)
         labels = self.label(jaccard_graph(points, neighbours, self.expansion, self.reach))
-        labels[np.bincount(labels + 1)[labels + 1] == 1] = -1
-        return np.unique(np.append(labels, -1), return_inverse=True)[1][:-1] - 1
+        return _renumbered(labels)
 
     @property
     @abstractmethod
@@ -40,7 +51,8 @@ class Clusterer(ABC):
         """The largest distance that `label` looks at."""
 
     @abstractmethod
-    def label(self, graph: sparse.csr_array) -> np.ndarray: ...
+    def label(self, graph: sparse.csr_array) -> np.ndarray:
+        """Return (N,) labels, given the (N, N) distances that are within `reach`. The labels may have gaps."""
 
 
 @dataclass
@@ -63,21 +75,21 @@ class SelfPacedClusterer(Clusterer):
         labels = dbscan(graph, self.radius, self.min_samples)
         if not self.reliable_only or labels.max() < 0:
             return labels
-        own, tight, loose = (
-            singletons_apart(found)
-            for found in (
-                labels,
-                dbscan(graph, self.radius - self.margin, self.min_samples),
-                dbscan(graph, self.radius + self.margin, self.min_samples),
-            )
-        )
-        compactness = _disagreement(own, tight)
-        independence = _least(own, _disagreement(own, loose))
+        clusters = singletons_apart(labels)
+        tight = singletons_apart(dbscan(graph, self.radius - self.margin, self.min_samples))
+        loose = singletons_apart(dbscan(graph, self.radius + self.margin, self.min_samples))
+
+        # A cluster is independent if the looser radius adds little to it. Nine in ten pass at the first clustering.
+        growth = _least(clusters, _disagreement(clusters, loose))
         if self.independence_threshold is None:
-            scores = np.sort(independence[np.bincount(own) > 1])
-            self.independence_threshold = float(scores[min(len(scores) - 1, round(0.9 * len(scores)))])
-        reliable = (independence[own] <= self.independence_threshold) & (compactness == _least(own, compactness)[own])
-        return np.where(reliable, labels, -1)
+            ranked = np.sort(growth[np.bincount(clusters) > 1])
+            self.independence_threshold = float(ranked[min(len(ranked) - 1, round(0.9 * len(ranked)))])
+        independent = growth[clusters] <= self.independence_threshold
+
+        # Where the tighter radius splits a cluster, only the piece that is most like the whole is compact.
+        shrinkage = _disagreement(clusters, tight)
+        compact = shrinkage == _least(clusters, shrinkage)[clusters]
+        return np.where(independent & compact, labels, -1)
 
 
 @dataclass
@@ -100,26 +112,35 @@ class HDBSCANClusterer(Clusterer):
 
 
 def dbscan(graph: sparse.csr_array, radius: float, min_samples: int) -> np.ndarray:
+    """Return DBSCAN's (N,) labels for a sparse (N, N) matrix of distances."""
     from sklearn.cluster import DBSCAN  # slow to import
 
-    # Each row sorted by distance, which scikit-learn would otherwise do in a Python loop.
+    # Sort each row by distance, which scikit-learn would otherwise do in a Python loop.
     order = np.lexsort((graph.data, np.repeat(np.arange(graph.shape[0]), np.diff(graph.indptr))))
     ordered = sparse.csr_array((graph.data[order], graph.indices[order], graph.indptr), shape=graph.shape)
     return DBSCAN(radius + ROUNDING, min_samples=min_samples, metric="precomputed").fit_predict(ordered)
 
 
 def singletons_apart(labels: np.ndarray) -> np.ndarray:
-    """Each -1 becomes a label of its own, after the clusters'."""
+    """Return the labels with each -1 replaced by a new number, after those of the clusters."""
     return np.where(labels < 0, labels.max(initial=-1) + np.cumsum(labels < 0), labels)
 
 
+def _renumbered(labels: np.ndarray) -> np.ndarray:
+    """Return the labels with -1 for each cluster of one point, and the others numbered from 0 without gaps."""
+    alone = np.bincount(labels + 1)[labels + 1] == 1
+    labels = np.where(alone, -1, labels)
+    return np.where(labels < 0, -1, np.unique(labels[labels >= 0]).searchsorted(labels))
+
+
 def _disagreement(first: np.ndarray, second: np.ndarray) -> np.ndarray:
-    """For each point, 1 - IoU of its clusters in two labellings."""
+    """Return, for each point, 1 minus the IoU of the two clusters that it has in two labellings."""
     _, cell, overlaps = np.unique(first * len(first) + second, return_inverse=True, return_counts=True)
     return 1 - overlaps[cell] / (np.bincount(first)[first] + np.bincount(second)[second] - overlaps[cell])
 
 
 def _least(labels: np.ndarray, values: np.ndarray) -> np.ndarray:
+    """Return the smallest of the values in each cluster."""
     least = np.full(labels.max() + 1, np.inf)
     np.minimum.at(least, labels, values)
     return least

@@ -19,7 +19,7 @@ CROWDED, REPRESENTATIVES = 2048, 8
 
 
 def jaccard_graph(features: Tensor, neighbours: np.ndarray, expansion: int, radius: float) -> sparse.csr_array:
-    """Every distance of at most `radius`. Zeros are stored, and what is not stored is farther.
+    """Return a sparse (N, N) matrix of all distances up to `radius`. Zeros are stored, and the rest is farther.
 
     `neighbours` is (N, k1) from `nearest`, and `expansion` is k2.
     """
@@ -50,13 +50,15 @@ def jaccard_graph(features: Tensor, neighbours: np.ndarray, expansion: int, radi
     if not complete:  # a pair may have been found from either end, or from both
         low, high = np.minimum(pairs["i"], pairs["j"]), np.maximum(pairs["i"], pairs["j"])
         pairs = pairs[np.unique(low.astype(np.int64) * len(features) + high, return_index=True)[1]]
-    own = np.arange(len(features), dtype=np.int32)
-    rows, columns = (np.concatenate([pairs[a], pairs[b], own], dtype=np.int32) for a, b in ("ij", "ji"))
-    distances = np.concatenate([pairs["d"], pairs["d"], np.zeros(len(own), np.float32)])
+    diagonal = np.arange(len(features), dtype=np.int32)
+    rows = np.concatenate([pairs["i"], pairs["j"], diagonal], dtype=np.int32)
+    columns = np.concatenate([pairs["j"], pairs["i"], diagonal], dtype=np.int32)
+    distances = np.concatenate([pairs["d"], pairs["d"], np.zeros(len(diagonal), np.float32)])
     return sparse.csr_array((distances, (rows, columns)), shape=encodings.shape)
 
 
 def _adjacency(neighbours: np.ndarray) -> sparse.csr_array:
+    """Return the (N, N) matrix with a 1 in row i for each of i's neighbours."""
     count, each = neighbours.shape
     starts = np.arange(count + 1, dtype=np.int32) * each
     parts = (np.ones(neighbours.size, np.float32), neighbours.astype(np.int32).ravel(), starts)
@@ -64,7 +66,7 @@ def _adjacency(neighbours: np.ndarray) -> sparse.csr_array:
 
 
 def _encode(features: Tensor, neighbours: np.ndarray) -> sparse.csr_array:
-    """Row i: a softmax of minus the squared distance, over i's extended reciprocal neighbours."""
+    """Return (N, N) weights. Row i is a softmax of minus the squared distance to i's reciprocal neighbours."""
     wide, narrow = _adjacency(neighbours), _adjacency(neighbours[:, : round(neighbours.shape[1] / 2) + 1])
     wide, narrow = wide.multiply(wide.T).tocsr(), narrow.multiply(narrow.T).tocsr()
     inside = (wide @ narrow).multiply(wide).tocsr()  # how much of j's narrow set lies in i's wide one
@@ -80,7 +82,7 @@ def _encode(features: Tensor, neighbours: np.ndarray) -> sparse.csr_array:
 
 
 def _holders(roots: sparse.csr_array) -> tuple[sparse.csr_array, bool]:
-    """The transpose, with each crowded point's holders thinned out, and whether it is whole."""
+    """Return the transpose, which lists the encodings that hold each point, and whether no list was cut short."""
     holders = roots.T.tocsr()
     crowded = np.flatnonzero(np.diff(holders.indptr) > CROWDED)
     for point in crowded:

@@ -21,12 +21,12 @@ def require_backend(backend: Backend) -> None:
 
 
 def nearest(features: Tensor, count: int, backend: Backend = "torch") -> np.ndarray:
-    """(N, min(count, N)) indices, nearest first. Each point comes first in its own row, even among equals."""
+    """Return each point's `min(count, N)` nearest points, in order. It comes first itself, even among equals."""
     count = min(count, len(features))
-    found = _with_faiss(features, count) if backend == "faiss" else _with_torch(features, count)
-    own = np.arange(len(features))[:, None]
-    others = np.take_along_axis(found, np.argsort(found == own, axis=1, kind="stable"), 1)
-    return np.concatenate([own, others[:, : count - 1]], 1)
+    neighbours = _with_faiss(features, count) if backend == "faiss" else _with_torch(features, count)
+    itself = np.arange(len(features))[:, None]
+    others = np.take_along_axis(neighbours, np.argsort(neighbours == itself, axis=1, kind="stable"), 1)
+    return np.concatenate([itself, others[:, : count - 1]], 1)
 
 
 def _with_torch(features: Tensor, count: int) -> np.ndarray:
@@ -34,15 +34,15 @@ def _with_torch(features: Tensor, count: int) -> np.ndarray:
     total = len(features)
     points = F.pad(features, (0, 0, 0, -total % GROUP))
     members = torch.arange(GROUP, device=features.device)
-    found = []
+    neighbours = []
     for queries in features.split(max(SIMILARITIES_AT_ONCE // total, 256)):
         similarity = _products(points, queries)  # (points, queries), so that the maximum runs along memory
         similarity[total:] = -torch.inf
         peaks = similarity.view(-1, GROUP, len(queries)).amax(1).T.contiguous()
         groups = peaks.topk(min(count, peaks.shape[1]), sorted=False).indices
         candidates = (groups[..., None] * GROUP + members).flatten(1)
-        found.append(candidates.gather(1, similarity.T.gather(1, candidates).topk(count).indices))
-    return torch.cat(found).cpu().numpy()
+        neighbours.append(candidates.gather(1, similarity.T.gather(1, candidates).topk(count).indices))
+    return torch.cat(neighbours).cpu().numpy()
 
 
 def _products(points: Tensor, queries: Tensor) -> Tensor:

@@ -32,8 +32,9 @@ class Shrinkage(nn.Module):
 
     @float32
     def _shrink(self, x: Tensor) -> Tensor:
-        size = x.abs()
-        threshold = size.mean((2, 3), keepdim=True) * self.mlp(global_max(size)).sigmoid()[..., None, None]
-        excess = (size - threshold).relu_()
-        root = (excess * (size + threshold)).add_(1e-16).sqrt_()
+        magnitude = x.abs()
+        share = self.mlp(global_max(magnitude)).sigmoid()[..., None, None]
+        threshold = magnitude.mean((2, 3), keepdim=True) * share
+        excess = (magnitude - threshold).relu_()
+        root = (excess * (magnitude + threshold)).add_(1e-16).sqrt_()
         return x.detach().sign() * torch.lerp(excess, root, self.beta / (self.alpha + self.beta))

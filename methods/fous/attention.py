@@ -12,7 +12,7 @@ BRANCHES = 8
 
 
 def aggregate(x: Tensor) -> Tensor:
-    """For (..., M, N): `cov(x) @ mean(x)` over the last axis, standardised, as (..., M).
+    """Return `cov(x) @ mean(x)` of an (..., M, N) tensor, taken over its last axis and standardised, as (..., M).
 
     It is multiplied right to left, so that no covariance matrix is formed.
     """
@@ -35,7 +35,7 @@ class InteractiveAttention(nn.Module):
         self.beta = nn.Parameter(torch.zeros(channels, 1, 1))
 
     def gate(self, grid: Tensor) -> Tensor:
-        """(B, C, GRID, GRID) to gates between 0 and 2 of the same shape."""
+        """Return a gate between 0 and 2 for each value of a (B, C, GRID, GRID) map."""
         x = grid.flatten(2).unflatten(1, (BRANCHES, -1))
         by_channel, by_position = aggregate(x)[..., None], aggregate(x.mT)[..., None, :]
         u, v = (
@@ -54,14 +54,17 @@ class InteractiveAttention(nn.Module):
         down_rows, up_rows = resampling(sizes[:, 0], maps.shape[2])
         down_columns, up_columns = resampling(sizes[:, 1], maps.shape[3])
         grid = _along_both(down_rows, down_columns, cells).permute(0, 3, 1, 2)
-        return (cells * (1 + _along_both(up_rows, up_columns, self.gate(grid).permute(0, 2, 3, 1) - 1))).permute(
-            0, 3, 1, 2
-        )
+        # Interpolating the gates' distance from 1 leaves the padding as it is.
+        gates = 1 + _along_both(up_rows, up_columns, self.gate(grid).permute(0, 2, 3, 1) - 1)
+        return (cells * gates).permute(0, 3, 1, 2)
 
 
 def resampling(valid: Tensor, length: int) -> tuple[Tensor, Tensor]:
-    """For each image's `valid` cells of an axis: (B, GRID, length) weights of adaptive average pooling, and
-    (B, length, GRID) weights of linear interpolation back. Both are 0 on the padding."""
+    """Return the matrices that take one axis of a map down to the grid, and back up.
+
+    `valid` (B,) says how many of the axis's `length` cells are not padding. The first matrix, (B, GRID, length), is
+    adaptive average pooling. The second, (B, length, GRID), is linear interpolation. Both are 0 on the padding.
+    """
     valid = valid[:, None, None]
     cell, place = torch.arange(length, device=valid.device), torch.arange(GRID, device=valid.device)[:, None]
     inside = ((cell >= (place * valid / GRID).floor()) & (cell < ((place + 1) * valid / GRID).ceil())).to(valid.dtype)
@@ -70,5 +73,5 @@ def resampling(valid: Tensor, length: int) -> tuple[Tensor, Tensor]:
 
 
 def _along_both(rows: Tensor, columns: Tensor, cells: Tensor) -> Tensor:
-    """(B, h, H) and (B, w, W) weights on (B, H, W, C) cells, to (B, h, w, C)."""
+    """Apply (B, h, H) and (B, w, W) matrices to the two axes of (B, H, W, C) cells, and return (B, h, w, C)."""
     return columns[:, None] @ (rows @ cells.flatten(2)).unflatten(2, cells.shape[2:])

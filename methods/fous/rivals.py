@@ -10,7 +10,7 @@ from common.network.pooling import global_max
 
 
 class WholeMap(nn.Module):
-    """A map-to-map module as the detector's transform, in float32."""
+    """Makes a module that takes and returns a whole map into the detector's `transform`. It runs in float32."""
 
     def __init__(self, attention: nn.Module) -> None:
         super().__init__()
