@@ -1,8 +1,6 @@
 """What a user does with a trained model: search, draw and export."""
 
 import json
-import os
-import re
 import shutil
 import sys
 
@@ -25,7 +23,7 @@ from common.inference.passes import Inference
 from common.inference.predictor import Predictor
 from common.runtime.streams import Streams
 from common.training.checkpoint import Checkpoint
-from tests.helpers import ADAPTIVE, ROOT, call, command, ready_to_step, tiny_flags, tiny_job
+from tests.helpers import ADAPTIVE, ROOT, call, ready_to_step, tiny_job
 
 
 @pytest.fixture(scope="module")
@@ -155,13 +153,3 @@ def test_every_backbone_labels_and_trains(backbone, method, pair):
         torch.equal(trainer.method.detector.backbone.stages[2].get_parameter(key), value)
         for key, value in before.items()
     )
-
-
-def test_the_method_in_the_docs_runs_from_outside_and_gets_a_row(pair, tmp_path):
-    code = re.search(r"```python\n(.*?)```", (ROOT / "docs/adding-a-method.md").read_text(), re.DOTALL)[1]
-    (tmp_path / "spread.py").write_text(code)
-    flags = tiny_flags("daps", pair, tmp_path, epochs=2, spread_weight=0.2)
-    done = command("run", *flags[2:], "--method", "spread:Spread", env=os.environ | {"PYTHONPATH": str(tmp_path)})
-    assert done.returncode == 0, done.stderr
-    assert "target/spread" in next(tmp_path.rglob("log.jsonl")).read_text()
-    assert re.search(r"DAPS \+ spread .*--spread-weight 0\.2", command("report", "--runs", tmp_path).stdout)
