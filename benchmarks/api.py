@@ -90,7 +90,9 @@ def train(
         settings: Any setting under its flag's name, such as `epochs=10` or `hard_negatives=False`.
     """
     loggers = _as_list(logger)
-    if names := [name for name in loggers if not isinstance(name, Logger)]:
+    if wrong := [entry for entry in loggers if not isinstance(entry, str | Logger)]:
+        raise UserError(f"{wrong[0]!r} is neither a logger's name nor an instance of benchmarks.api.Logger")
+    if names := [name for name in loggers if isinstance(name, str)]:
         settings["logger"] = names
     scoring = Scoring(protocol, true_boxes, cbgm)
     seed = operator.index(seed)  # A NumPy integer must give the same streams as the plain one.
