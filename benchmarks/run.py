@@ -15,7 +15,9 @@ from methods import METHODS, UNTRAINED_METHODS
 
 
 def parse() -> tuple[argparse.Namespace, dict[str, Any]]:
-    parser = cli.Parser("run", __doc__, epilog="Add --method M to --help to see that method's settings too.")
+    usage = "%(prog)s --method M [--source DIR [DIR ...]] [--target DIR] [options]"
+    epilog = "Add --method M to --help to see that method's settings too."
+    parser = cli.Parser("run", __doc__, usage=usage, epilog=epilog)
     parser.add_argument(
         "--method",
         required=True,
@@ -31,7 +33,7 @@ def parse() -> tuple[argparse.Namespace, dict[str, Any]]:
         "--warm-ups",
         type=Path,
         metavar="DIR",
-        help="a folder through which runs that begin alike share the epochs before pseudo-labels start",
+        help="a folder through which runs that begin alike share their pre-training: the epochs before pseudo-labels",
     )
     parser.add_argument(
         "--print-config", action="store_true", help="show each setting's value and where it came from, and run nothing"

@@ -50,7 +50,8 @@ class Parser(argparse.ArgumentParser):
             "--source",
             nargs="+",
             metavar="DIR",
-            help="the labelled dataset to learn from: a folder, or a .json or .csv file. Several are pooled. "
+            help="the labelled dataset to learn from: a folder, or a .json or .csv file. Several are pooled, and "
+            "off-the-shelf needs none. "
             "Without --source and --target, the built-in pair is used in both directions",
         )
         self.add_argument(
@@ -138,12 +139,3 @@ def named_methods() -> list[str]:
     parser = Parser("", None, add_help=False)
     parser.add_argument("--method", nargs="*", action="extend", default=[])
     return parser.parse_known_args()[0].method
-
-
-def pair_and_recipe(arguments: argparse.Namespace) -> tuple[tuple[Any, str], Recipe]:
-    """Return the source and the target, and the recipe. Several sources come as a tuple."""
-    if (arguments.source is None) != (arguments.target is None):
-        raise UserError(BOTH_OR_NEITHER)
-    *sources, target = builtin.PAIR if arguments.source is None else (*arguments.source, arguments.target)
-    source = sources[0] if len(sources) == 1 else tuple(sources)
-    return (source, target), arguments.recipe or default_recipe([*sources, target])

@@ -9,7 +9,7 @@ import torch
 
 from benchmarks.runs import training
 from benchmarks.runs.finishing import record_trained, record_untrained
-from benchmarks.runs.folders import RunFolder, locate, sole_writer
+from benchmarks.runs.folders import RunFolder, finished_with_other_code, locate, sole_writer
 from benchmarks.runs.job import Job
 from benchmarks.runs.loggers import Logger, Loggers, RunInfo
 from benchmarks.runs.manifest import Inputs, Manifest
@@ -38,7 +38,7 @@ def run_job(job: Job, out: Path, warm_ups: Path | None = None, loggers: Sequence
 
     folder = run.path
     with sole_writer(folder), _memory_advice():
-        distributed.on_first_rank(lambda: _prepare_folder(job, run, damage))
+        distributed.on_first_rank(lambda: _prepare_folder(job, out, run, damage))
         with Loggers([*job.setup.execution.logger, *loggers], _run_info(job, folder)) as listener:
             if job.setup.trains:
                 record = _train_and_score(job, folder, warm_ups, listener)
@@ -55,7 +55,10 @@ def run_job(job: Job, out: Path, warm_ups: Path | None = None, loggers: Sequence
     return record
 
 
-def _prepare_folder(job: Job, run: RunFolder, damage: dict[str, str]) -> None:
+def _prepare_folder(job: Job, out: Path, run: RunFolder, damage: dict[str, str]) -> None:
+    """Say why there is work to do, if the user may not expect any, and describe the job in its folder."""
+    if not damage and (earlier := finished_with_other_code(job, out)):
+        log.info("The code has changed since %s finished, so this is another run.", earlier[0])
     for name, message in damage.items():
         remedy = "The run is trained again, and its record stays until then"
         log.warning("%s. %s.", message, remedy if name == "checkpoint.pt" else "It is made again")

@@ -1,4 +1,4 @@
-"""The end of a run: scoring its predictions, judging whether it has flaws, and filling in its record."""
+"""The end of a run: scoring its predictions, and filling in its record."""
 
 import json
 import statistics
@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from benchmarks.runs import provenance
+from benchmarks.runs.flaws import labelling_flaws, schedule_flaws
 from benchmarks.runs.job import Job
 from benchmarks.runs.records import Cost, Evaluation, Metrics, Record
 from benchmarks.runs.scoring import by_identity, write_query_table
@@ -20,17 +21,13 @@ from common.training.loop import Progress
 from common.training.method import Method
 from common.training.untrained import Pipeline
 
-# The shares of skipped steps and of forced pseudo-boxes beyond which a run does not stand for its method.
-# float16 skips up to 16 steps while it finds its loss scale, which stays below this in all but the shortest runs.
-MOST_SKIPPED = 0.1
-MOST_FORCED = 0.95
-
 
 def record_trained(
     job: Job, folder: Path, method: Method, progress: Progress, predictions: Predictions | None
 ) -> Record:
     """Write the predictions and each query's result into `folder`, and return the record without saving it."""
     setup = job.setup
+    first_labelled_epoch = method.first_labelled_epoch(setup.config)
     return _record(
         job,
         folder,
@@ -43,7 +40,11 @@ def record_trained(
         batch_per_device=setup.training.batch_size // distributed.world_size(),
         diagnostics=progress.diagnostics,
         validation=progress.validation,
-        flaws=find_flaws(progress, method.first_labelled_epoch(setup.config), setup.training.epochs),
+        flaws=[
+            *schedule_flaws(progress.step, progress.skipped, setup.training.epochs, first_labelled_epoch),
+            *labelling_flaws(progress.pseudo_boxes, progress.forced_boxes),
+            *progress.flaws,
+        ],
         cost=Cost(
             parameters=parameters(method),
             inference_parameters=inference_parameters(method.detector),
@@ -55,21 +56,6 @@ def record_trained(
             labelling_seconds=None if progress.annotations is None else progress.prepare_seconds,
         ),
     )
-
-
-def find_flaws(progress: Progress, first_labelled_epoch: int | None, epochs: int) -> list[str]:
-    """Return the reasons why a run's scores do not stand for its method. Tables mark them, and claims skip the run."""
-    flaws = []
-    if progress.skipped > MOST_SKIPPED * progress.step:
-        flaws.append(f"{progress.skipped:,} of its {progress.step:,} steps were skipped")
-    if first_labelled_epoch is not None and first_labelled_epoch >= epochs:
-        flaws.append("it ends before pseudo-labelling starts")
-    boxes, forced = sum(progress.pseudo_boxes), sum(progress.forced_boxes)
-    if progress.pseudo_boxes and not boxes:
-        flaws.append("it found no pseudo-boxes")
-    elif progress.pseudo_boxes and forced >= MOST_FORCED * boxes:
-        flaws.append(f"{forced:,} of its {boxes:,} pseudo-boxes were only their image's forced best")
-    return flaws + progress.flaws
 
 
 def record_untrained(job: Job, folder: Path, pipeline: Pipeline) -> Record:

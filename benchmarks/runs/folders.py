@@ -44,6 +44,19 @@ def sibling_folders(job: Job, out: Path) -> list[Path]:
     return sorted(out.glob(f"*/{job.folder_prefix}*/"))
 
 
+def finished_with_other_code(job: Job, out: Path) -> list[Path]:
+    """Return the folders of the finished runs that differ from the job in nothing but their code."""
+    wanted = Manifest.of(job)
+    return [
+        path
+        for path in sibling_folders(job, out)
+        if (path / "record.json").exists()
+        and (manifest := Manifest.read(path))
+        and manifest.code != job.code
+        and manifest.model_copy(update={"identity": job.identity, "code": job.code}) == wanted
+    ]
+
+
 def is_this_job(job: Job, identity: str | None, config: dict[str, Any]) -> bool:
     """Say whether a record or checkpoint with this identity and these settings is the job's.
 

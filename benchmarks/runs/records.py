@@ -6,6 +6,7 @@ from typing import Any, ClassVar, Self
 
 from pydantic import AwareDatetime, BaseModel, ConfigDict
 
+from benchmarks.runs.flaws import schedule_flaws
 from common.runtime.errors import reading
 from common.runtime.files import check_format_version, read_annotation, write_text
 from common.training.config import shared_defaults
@@ -140,6 +141,12 @@ class Record(Stored):
     flaws: list[str] = []  # why the scores do not stand for the method, each as a clause such as "it ends before ..."
     validation: list[ValidationPoint] = []  # the learning curve of --eval-every
     reference: str | None = None  # why the row lies outside the papers' setting, such as "uses COCO's labels"
+
+    def model_post_init(self, _context: Any) -> None:
+        """Format 1 lists no flaws, but shows some of them in its counts and settings."""
+        if self.format_version == 1:
+            epochs, start_epoch = self.config.get("epochs", 1), self.config.get("start_epoch")
+            vars(self)["flaws"] = self.flaws or schedule_flaws(self.steps, self.steps_skipped, epochs, start_epoch)
 
     @property
     def settings(self) -> dict[str, Any]:

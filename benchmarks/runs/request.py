@@ -24,7 +24,6 @@ if TYPE_CHECKING:
     from common.training.method import Method
 
 Location = str | Path | Dataset
-BOTH_OR_NEITHER = "give both --source and --target, or neither for the built-in pair"
 
 
 def default_recipe(datasets: Sequence[Location]) -> Recipe:
@@ -46,7 +45,7 @@ class Request:
     def datasets(self) -> Sequence[Location]:
         """The sources, then the target."""
         if self.target is None and self.sources:
-            raise UserError(BOTH_OR_NEITHER)
+            raise UserError("give both --source and --target, or neither for the built-in pair")
         return builtin.PAIR if self.target is None else [*self.sources, self.target]
 
     @property

@@ -55,14 +55,15 @@ def predict(job: Job, method: Method) -> Predictions | None:
 
 
 def _validation(job: Job, method: Method) -> Validation | None:
+    """Return what --eval-every measures: the scores that the model would get on the validation split."""
     protocol, every = job.validation, job.setup.execution.eval_every
     if protocol is None or every is None:
         return None
 
     def measure(finished: bool) -> dict[str, float]:
         detector = method.detector if finished else method.scored_detector
-        predictions = Inference(detector, job.setup.runtime).predict(protocol)
-        return score(predictions, protocol, False).metrics
+        predictions = Inference(detector, job.setup.runtime).predict(protocol, job.scoring.true_boxes)
+        return score(predictions, protocol, job.scoring.cbgm).metrics
 
     return Validation(every, measure)
 

@@ -66,7 +66,9 @@ class ExecutionConfig:
     eval_every: int | None = setting(
         None, "score the model on the target's validation split every N epochs, and record the curve", ge=1
     )
-    logger: tuple[str, ...] = setting((), "also send the run's figures to mlflow, wandb or package.module:Class")
+    logger: tuple[str, ...] = setting(
+        (), "also send the run's losses and scores to mlflow, wandb or your own package.module:Class", metavar="NAME"
+    )
     resume_anyway: bool = setting(
         False, "continue a stopped run although its code, precision, test split or number of processes has changed"
     )

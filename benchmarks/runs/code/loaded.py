@@ -124,13 +124,18 @@ def _compiled(source: bytes) -> tuple[ast.Module, frozenset[CodeType]]:
 
 
 def matches_source(module: ModuleType, source: bytes) -> bool:
-    """Whether the module's functions and constants are those of `source`. An edit since the import breaks that."""
+    """Say whether the module's functions and constants are those of `source`.
+
+    They are not if the file was edited after its import, or if a notebook has put its own code in their place.
+    """
     tree, codes = _compiled(source)
 
     def is_current(function: Any) -> bool:
         function = inspect.unwrap(function) if callable(function) else function
-        if not isinstance(function, FunctionType) or function.__code__.co_filename != module.__file__:
+        if not isinstance(function, FunctionType):
             return True
+        if function.__code__.co_filename != module.__file__:
+            return function.__module__ != "__main__"
         code = function.__code__
         namesakes = (other for other in codes if other.co_name == code.co_name)
         return code in codes or instructions(code) in map(instructions, namesakes)

@@ -123,7 +123,7 @@ class _Reader:
         except SyntaxError:
             if loaded is None:  # it cannot be imported either, so it plays no part
                 return {}
-        log.warning("%s differs from what Python has loaded, which is what runs. Reload it to use it.", spec.origin)
+        log.warning("%s differs from what Python has loaded. The loaded code is run and recorded.", spec.origin)
         return None
 
 

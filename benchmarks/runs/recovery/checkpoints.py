@@ -88,7 +88,7 @@ class Checkpoints:
             distributed.on_first_rank(lambda: _offer(replace(checkpoint, identity=identity), shared))
 
     def _choose(self) -> Start | None:
-        """Prefer the run's own checkpoint, then a shared warm-up. Another run's is used only on request."""
+        """Prefer the run's own checkpoint, then a shared pre-training. Another run's is used only on request."""
         job, shared = self.job, self.shared_path
         others = stopped_runs(job, self.folder.parents[1], besides=self.folder)
         if others and (saved := Checkpoint.peek(self.path)):
@@ -108,9 +108,9 @@ class Checkpoints:
         if shared and shared.exists():
             try:
                 Checkpoint.verify(shared)
-                return Start(shared, ", from a shared warm-up")
+                return Start(shared, ", from a shared pre-training")
             except UserError as error:
-                log.warning("%s. This warm-up is trained again.", error)
+                log.warning("%s. This pre-training is trained again.", error)
                 shared.unlink(missing_ok=True)
         return None
 
@@ -124,7 +124,7 @@ def _trainer_state(trainer: Trainer, saved: Checkpoint) -> dict[str, Any]:
 
 
 def _offer(pretraining: Checkpoint, path: Path) -> None:
-    """Runs that started together may end their warm-up together, so each writes under a name of its own first."""
+    """Runs that started together may end their pre-training together, so each writes under a name of its own first."""
     if not path.exists():
         private = path.with_name(f"{uuid.uuid4().hex}.partial")
         pretraining.save(private)

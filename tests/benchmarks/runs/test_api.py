@@ -71,6 +71,7 @@ def test_a_logger_that_fails_costs_no_training(pair, tmp_path, caplog):
 
 def test_mlflow_gets_one_run_however_often_it_is_resumed(pair, tmp_path, monkeypatch):
     mlflow = pytest.importorskip("mlflow")
+    pytest.importorskip("alembic")  # for its local database
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("MLFLOW_TRACKING_URI", f"sqlite:///{tmp_path}/mlflow.db")
     with stopped_at_first_checkpoint():

@@ -125,6 +125,15 @@ def test_a_file_that_was_edited_after_its_import_does_not_stand_for_the_loaded_c
     assert "my_method.py differs from what Python has loaded" in caplog.text
 
 
+def test_a_function_that_a_notebook_puts_into_a_method_counts(monkeypatch):
+    daps = find_method("daps")
+    codes = {code_of(daps)}
+    for losses in ("{}", "{'size': outputs.embeddings.sum()}"):
+        monkeypatch.setattr(daps, "target_reid", eval(f"lambda self, outputs: {losses}", {"__name__": "__main__"}))
+        codes.add(code_of(daps))
+    assert len(codes) == 3
+
+
 @pytest.mark.parametrize(
     ("file", "changed"),
     [
@@ -151,10 +160,10 @@ def test_an_edited_method_is_trained_again_and_the_old_run_stays(write_files, pa
     def run(*edit):
         write_files(*edit)
         _, output, log = run_command(*tiny_flags("my_method:Mine", pair, tmp_path, **QUICK | {"epochs": 1}), "--json")
-        return json.loads(output)["runs"][0]["folder"], "Already finished" in log
+        return json.loads(output)["runs"][0]["folder"], log
 
     first, _ = run()
-    assert run(*HARMLESS_EDITS[0]) == (first, True)
-    second, skipped = run(*DECISIVE_EDITS[0])
-    assert not skipped
+    assert f"Already finished: {first}" in run(*HARMLESS_EDITS[0])[1]
+    second, log = run(*DECISIVE_EDITS[0])
+    assert f"The code has changed since {first} finished" in log
     assert {str(path.parent) for path in tmp_path.rglob("record.json")} == {first, second} != {first}

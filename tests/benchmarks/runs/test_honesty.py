@@ -5,10 +5,10 @@ import shutil
 
 import pytest
 
-from benchmarks.runs.finishing import find_flaws
+from benchmarks.runs.flaws import labelling_flaws, schedule_flaws
+from benchmarks.runs.records import Record
 from common.runtime.errors import UserError
-from common.training.loop import Progress
-from tests.helpers import QUICK, tiny_flags, tiny_job
+from tests.helpers import QUICK, ROOT, tiny_flags, tiny_job
 
 
 @pytest.mark.parametrize(("method", "learns_from"), [("daps", 0), ("oracle", 1)])
@@ -43,5 +43,13 @@ def test_a_broken_run_says_so_in_its_log_and_its_table(method, changes, flaw, pa
 
 
 def test_a_few_skipped_steps_and_forced_boxes_are_no_flaw():
-    progress = Progress(step=240, skipped=16, pseudo_boxes=[100, 300], forced_boxes=[100, 20])
-    assert find_flaws(progress, first_labelled_epoch=2, epochs=4) == []
+    assert schedule_flaws(steps=240, skipped=16, epochs=4, first_labelled_epoch=3) == []
+    assert labelling_flaws(boxes=[100, 300], forced=[100, 20]) == []
+
+
+def test_a_broken_run_of_format_1_is_marked_too(tmp_path):
+    content = json.loads((ROOT / "tests/data/format-1/record-with-diagnostics.json").read_text())
+    content |= {"steps": 20, "steps_skipped": 18, "config": content["config"] | {"epochs": 2, "start_epoch": 2}}
+    (tmp_path / "record.json").write_text(json.dumps(content))
+    flaws = Record.load(tmp_path / "record.json").flaws
+    assert flaws == ["18 of its 20 steps were skipped", "it ends before pseudo-labelling starts"]

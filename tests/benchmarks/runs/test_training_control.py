@@ -68,7 +68,7 @@ def dusk(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def base(pair, dusk, tmp_path_factory):
-    return train("source-only", pair[0], dusk, tmp_path_factory.mktemp("base"))
+    return train("source-only", pair[0], dusk, tmp_path_factory.mktemp("base"), true_boxes=True)
 
 
 def test_validating_a_teacher_changes_no_weight_and_survives_a_stop(pair, dusk, tmp_path, monkeypatch):
@@ -99,11 +99,12 @@ def test_validating_a_teacher_changes_no_weight_and_survives_a_stop(pair, dusk, 
 
 def test_a_finished_run_without_a_curve_is_trained_again_for_one(base, pair, dusk, tmp_path):
     out = shutil.copytree(base.folder.parents[1], tmp_path / "runs")
-    watched = train("source-only", pair[0], dusk, out, eval_every=1)
-    scores = api.evaluate(dusk, watched.checkpoint, protocol="validation", precision="fp32")
+    watched = train("source-only", pair[0], dusk, out, true_boxes=True, eval_every=1)
+    scores = api.evaluate(dusk, watched.checkpoint, protocol="validation", true_boxes=True, precision="fp32")
+    assert 0 < scores["mAP"] != watched.metrics["mAP"]
     assert dict(watched.curve.loc[2].drop("step")) == {name: scores[name] for name in watched.metrics}
     assert Record.load(out / "day-to-dusk" / base.folder.name / "record.json") == base.record
-    assert train("source-only", pair[0], dusk, out, eval_every=1) == watched
+    assert train("source-only", pair[0], dusk, out, true_boxes=True, eval_every=1) == watched
 
 
 def test_the_oracle_gets_no_curve_from_images_that_it_learns_from(pair, dusk, caplog):

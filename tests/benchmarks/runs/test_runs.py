@@ -3,7 +3,6 @@
 import copy
 import json
 import math
-import resource
 import shutil
 from dataclasses import replace
 
@@ -102,6 +101,7 @@ def test_running_out_of_memory_says_what_helps(pair, tmp_path, monkeypatch):
 
 
 def test_a_failed_save_leaves_the_last_checkpoint_to_resume_from(pair, tmp_path, monkeypatch):
+    resource = pytest.importorskip("resource")
     job, save = tiny_job("source-only", pair), Checkpoint.save
     limits = resource.getrlimit(resource.RLIMIT_FSIZE)
 
