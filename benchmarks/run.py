@@ -97,7 +97,9 @@ def main() -> None:
     )
     if arguments.print_config:
         print_config(request, arguments.json)
-    elif records := request.run(arguments.out, arguments.warm_ups):
+        return
+    records = request.run(arguments.out, arguments.warm_ups)
+    if cli.is_first_rank():
         print_results(records, arguments.json)
 
 

@@ -17,11 +17,15 @@ def print_json(content: dict[str, Any]) -> None:
     print(json.dumps(content, indent=1))
 
 
+def is_first_rank() -> bool:
+    """Say whether this process is the one that talks to the user. Under torchrun, the others keep quiet."""
+    return os.environ.get("RANK", "0") == "0"
+
+
 def launch(main: Callable[[], int | None]) -> NoReturn:
     """Run a command and exit: with 2 after a mistake, with 130 after a stop, and otherwise with its result."""
-    first_rank = os.environ.get("RANK", "0") == "0"
     log.addHandler(logging.StreamHandler())
-    log.setLevel(logging.INFO if first_rank else logging.ERROR)
+    log.setLevel(logging.INFO if is_first_rank() else logging.ERROR)
     log.propagate = False
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # a name that the terminal cannot show is no failure

@@ -8,8 +8,6 @@ from pathlib import Path
 from typing import Any, NoReturn
 
 from benchmarks.cli.setting_flags import add_setting_flags
-from benchmarks.runs.request import BOTH_OR_NEITHER, default_recipe
-from common.data import builtin
 from common.runtime.errors import UserError
 from common.runtime.precision import Precision
 from common.settings import build

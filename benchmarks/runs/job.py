@@ -4,13 +4,11 @@ import json
 import re
 import statistics
 from dataclasses import dataclass
-from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 from benchmarks.runs.fingerprints import fingerprint
 from benchmarks.runs.initial_weights import InitialWeights
-from benchmarks.runs.leaks import image_hash
 from benchmarks.runs.records import Code, Data
 from benchmarks.runs.scoring import Scoring
 from benchmarks.runs.setup import Setup
@@ -40,6 +38,7 @@ class Job:
     data: Data
     settings: dict[str, Any]  # those that decide the result
     code: Code
+    labelled_images: frozenset[str]  # hashes of all images whose labels the model learns from, also through --init
     target_pool: str | None = None  # a fingerprint of the images from which --target-fraction draws
     init: InitialWeights | None = None
     validation: Protocol | None = None  # what --eval-every scores on
@@ -62,12 +61,6 @@ class Job:
     @property
     def steps(self) -> int:
         return self.setup.training.epochs * self.steps_per_epoch
-
-    @cached_property
-    def labelled_images(self) -> frozenset[str]:
-        """The hashes of all images whose labels the model learns from, those behind --init included."""
-        inherited = self.init.labelled_images if self.init else frozenset()
-        return inherited | {image_hash(scene.frame) for scene in self.labelled}
 
     @property
     def pretraining(self) -> tuple[int, str] | None:

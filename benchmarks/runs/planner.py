@@ -81,17 +81,11 @@ class Planner:
         steps_per_epoch = training.steps_per_epoch or max(smaller_domain // training.batch_size, 1)
         job = self._job(setup, settings, seed, splits, scoring, steps_per_epoch)
 
-        with_labels = set(images_among(splits.target_frames, job.labelled_images))
-        if with_labels and not oracle:
+        if (with_labels := splits.target_frames_with_labels) and not oracle:
             reason = f"its source has the labels of {len(with_labels):,} of the target's training images"
             job = replace(job, reference=reason)
         if training.init is not None:
-            init = self._initial_weights(training.init)
-            without_labels = [frame for frame in splits.target_frames if frame not in with_labels]
-            init.refuse_leaks(self.target, without_labels, splits.protocol)
-            init.detector_state(setup, seed)  # Weights that do not fit are refused now.
-            reference = job.reference or init.reference
-            job = replace(job, init=init, settings=settings | {"init": init.label}, reference=reference)
+            job = self._with_initial_weights(job, self._initial_weights(training.init), splits)
         return self._with_validation(job) if setup.execution.eval_every else job
 
     def _job(
@@ -110,8 +104,22 @@ class Planner:
             data=splits.data,
             settings=settings,
             code=self._code(setup.method),
+            labelled_images=splits.labelled_images,
             target_pool=splits.target_pool,
             reference=getattr(setup.method, "reference", None),
+        )
+
+    def _with_initial_weights(self, job: Job, init: InitialWeights, splits: Splits) -> Job:
+        """Add the weights of --init, unless they have seen the target's labels or do not fit the method."""
+        unlabelled = [frame for frame in splits.target_frames if frame not in splits.target_frames_with_labels]
+        init.refuse_leaks(self.target, unlabelled, splits.protocol)
+        init.detector_state(job.setup, job.seed)
+        return replace(
+            job,
+            init=init,
+            settings=job.settings | {"init": init.label},
+            labelled_images=job.labelled_images | init.labelled_images,
+            reference=job.reference or init.reference,
         )
 
     def _with_validation(self, job: Job) -> Job:

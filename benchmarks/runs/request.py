@@ -3,6 +3,7 @@
 import typing
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -79,7 +80,7 @@ class Request:
         return [planner.plan(self.method, recipe, self.seed, self.settings, self.scoring) for planner in planners]
 
     def run(self, out: Path, warm_ups: Path | None = None, loggers: Sequence[Logger] = ()) -> dict[Path, Record]:
-        """Carry out the jobs, and return their records by their folders. Only the first process gets any."""
+        """Carry out the jobs, and return their records by their folders."""
         from benchmarks.runs.execution import run_job
         from benchmarks.runs.folders import locate
         from common.runtime import distributed
@@ -88,6 +89,5 @@ class Request:
         with distributed.process_group():
             for job in self.jobs():
                 record = run_job(job, out, warm_ups, loggers)
-                if distributed.rank() == 0:
-                    records[locate(job, out).path] = record
+                records[distributed.on_first_rank(partial(locate, job, out)).path] = record
         return records

@@ -87,6 +87,7 @@ class Setup:
 
 
 def takes_source(method: type[Method]) -> bool:
+    """Say whether the method's runs depend on a labelled source. The oracle's do, through their length."""
     return method.needs not in ("target images alone", "nothing")
 
 

@@ -6,7 +6,7 @@ from functools import cache, cached_property
 import numpy as np
 
 from benchmarks.runs.fingerprints import fingerprint, frame_parts, ignored_fingerprint, protocol_parts, scene_parts
-from benchmarks.runs.leaks import refuse_scored_images
+from benchmarks.runs.leaks import image_hash, images_among, refuse_scored_images
 from benchmarks.runs.records import Data
 from benchmarks.runs.scoring import Scoring
 from common.data.accounting import announce
@@ -25,6 +25,16 @@ class Splits:
     protocol: Protocol | None  # None if the target has nothing to score on
     data: Data
     target_pool: str  # a fingerprint of the images from which that share was drawn
+
+    @cached_property
+    def labelled_images(self) -> frozenset[str]:
+        """The hashes of the images in `labelled`."""
+        return frozenset(image_hash(scene.frame) for scene in self.labelled)
+
+    @cached_property
+    def target_frames_with_labels(self) -> set[Frame]:
+        """Those of `target_frames` that are also in `labelled`, byte for byte."""
+        return set(images_among(self.target_frames, self.labelled_images))
 
 
 class SplitReader:
@@ -71,7 +81,7 @@ class SplitReader:
         if protocol:
             refuse_scored_images((scene.frame for scene in labelled), protocol)
         data = self._fingerprints(frames, labelled if oracle else None, protocol)
-        return Splits(renumber(labelled) if labelled else [], frames, protocol, data, fingerprint(frame_parts(pool)))
+        return Splits(renumber(labelled), frames, protocol, data, fingerprint(frame_parts(pool)))
 
     def _checked_protocol(self, name: str | None) -> Protocol:
         protocol = self.target.protocol(name)

@@ -72,8 +72,10 @@ class Validation:
 
 @dataclass
 class Loop:
+    """Trains a method from `progress` to its last epoch, and calls `save` wherever it could be resumed."""
+
     trainer: Trainer
-    source: list[Scene]
+    source: list[Scene]  # empty for a method that takes no source
     target: list[Frame]  # empty for a method that needs no target images
     steps_per_epoch: int
     streams: Streams
@@ -107,6 +109,7 @@ class Loop:
                 self._finish(journal)
 
     def _finish(self, journal: Journal) -> None:
+        """Make `method.detector` the model that is scored, and save it."""
         method, epochs = self.trainer.method, self.trainer.config.epochs
         method.detector.load_state_dict(method.scored_detector.state_dict())  # a teacher becomes the saved model
         method.finish(self._epoch(epochs, method.detector))
@@ -137,6 +140,7 @@ class Loop:
         diagnostics[epoch] |= values
 
     def _prepare(self, epoch: int, journal: Journal) -> None:
+        """Let the method label the target for this epoch, and keep the result in `progress`."""
         method, progress = self.trainer.method, self.progress
         started = time.perf_counter()
         annotations = method.prepare_epoch(self._epoch(epoch, method.labelling_detector))

@@ -19,12 +19,15 @@ from common.training.method import Method
 
 @dataclass(frozen=True)
 class Outcome:
+    """What came of one step."""
+
     losses: dict[str, float]  # the mean over the ranks
-    applied: bool
+    applied: bool  # false if the step was skipped
     stop: bool  # whether any rank was asked to stop
 
 
 def learning_rate(config: TrainingConfig, step: int, steps_per_epoch: int) -> float:
+    """Return the rate for a step: a linear warm-up, times the decay."""
     warmup = config.warmup_epochs * steps_per_epoch - 1
     rise = 1e-3 + (1 - 1e-3) * step / warmup if step < warmup else 1.0
     if config.decay == "cosine":
@@ -35,7 +38,7 @@ def learning_rate(config: TrainingConfig, step: int, steps_per_epoch: int) -> fl
 
 
 def parameter_groups(method: Method, parameters: list[nn.Parameter], config: TrainingConfig) -> list[dict[str, Any]]:
-    """One group, or the new and then the pretrained parameters where their learning rates differ."""
+    """Return one group, or the new and then the pretrained parameters where their learning rates differ."""
     if config.pretrained_rate == 1:
         return [{"params": parameters}]
     pretrained = set(method.detector.pretrained_parameters())
@@ -46,6 +49,8 @@ def parameter_groups(method: Method, parameters: list[nn.Parameter], config: Tra
 
 
 class Trainer:
+    """Holds a method on its device, with the optimiser and the loss scale of float16."""
+
     def __init__(self, method: Method, config: TrainingConfig, runtime: Runtime) -> None:
         self.method = method.to(runtime.device, memory_format=torch.channels_last).train()  # type: ignore[call-overload]
         self.config = config
@@ -72,7 +77,10 @@ class Trainer:
     def step(
         self, source: Batch | None, target: Batch | None, streams: Streams, rate: float, stop: bool = False
     ) -> Outcome:
-        """A step that is not finite on some rank leaves weights, statistics and memories as they were."""
+        """Take one step at the learning rate `rate`. `stop` says that this process has been asked to stop.
+
+        A step that is not finite on some rank leaves the weights, BN statistics and memories as they were.
+        """
         torch._foreach_copy_(self._statistics_before, self._statistics)
         torch.manual_seed(streams.seed)  # for a method that draws from the global stream
         with matrices_kept(self.method):

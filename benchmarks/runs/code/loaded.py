@@ -57,6 +57,7 @@ class Describer:
         self._open: list[int] = []  # the values that are being described, since a value can contain itself
 
     def describe(self, value: Any) -> Any:
+        """Return the description of any value. Two values that behave differently get different ones."""
         if type(value) in SCALARS:
             return repr(value)
         if id(value) in self._open:
@@ -78,8 +79,10 @@ class Describer:
             return [self.describe(item) for item in value.items()]
         if isinstance(value, set | frozenset):
             return sorted(repr(self.describe(item)) for item in value)
-        if isinstance(value, list | tuple | Iterator):
-            return [] if isinstance(value, Iterator) else [self.describe(item) for item in value]
+        if isinstance(value, list | tuple):
+            return [self.describe(item) for item in value]
+        if isinstance(value, Iterator):  # Looking at its items would use them up.
+            return []
         if inspect.isfunction(wrapped := getattr(value, "__wrapped__", None)):
             return self.describe(wrapped)
         try:
@@ -89,6 +92,7 @@ class Describer:
         return self.describe([list(part) if isinstance(part, Iterator) else part for part in reduced])
 
     def _definition(self, value: type | FunctionType) -> Any:
+        """Describe a class or function by its name if a file defines it, and otherwise by its content."""
         module = inspect.getmodule(value)
         outermost = value.__qualname__.partition(".")[0]
         if module and self.has_source(module.__name__) and getattr(module, outermost, None) is not None:
@@ -108,6 +112,7 @@ class Describer:
         return self.describe([value.__name__, value.__bases__, members])
 
     def _function(self, function: FunctionType) -> Any:
+        """Describe a function's bytecode, and the global variables, enclosed variables and defaults that it uses."""
         steps = [step for code in _nested(function.__code__) for step in dis.get_instructions(code)]
         self.uses += [Reference(step.argval, EVERYTHING) for step in steps if step.opname == "IMPORT_NAME"]
         names = sorted({step.argval for step in steps if step.opname in ("LOAD_GLOBAL", "LOAD_NAME")})
