@@ -1,185 +1,193 @@
-"""Searching a folder or a video for a person: the Python API behind `benchmarks.search`."""
+"""Searching images and videos for a person: the Python API behind `benchmarks.search`."""
 
-import itertools
+import math
 import os
 from collections.abc import Sequence
-from contextlib import closing
-from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 import numpy as np
-import torch
-from platformdirs import user_cache_path
 
-from benchmarks.deployment.gallery_index import Gallery, IndexFile
+from benchmarks.deployment import gallery_index
+from benchmarks.deployment.appearances import link_appearances
+from benchmarks.deployment.calibration import FIXED_THRESHOLD, Calibration, linking_cosine, stranger_pairs
+from benchmarks.deployment.gallery import Gallery
+from benchmarks.deployment.gallery_files import GalleryFiles
+from benchmarks.deployment.indexing import Indexer
+from benchmarks.deployment.query import QueryPicture
+from benchmarks.deployment.search_models import OffTheShelfModel, SearchModel, TrainedModel
+from benchmarks.deployment.search_results import DEFAULT_STRANGER_RATE, Coverage, Match, Result, Span
 from benchmarks.runs.fingerprints import fingerprint
-from benchmarks.runs.saved_models import load_detector
-from common.data.batches import Batch, make_batch
-from common.data.images import check_boxes, image_info, read_image
-from common.data.listing import IMAGE_SUFFIXES, list_frames
-from common.data.scenes import Frame, Query
-from common.data.video import read_video
-from common.data.views import View, resized
-from common.inference.passes import Inference
-from common.inference.predictor import MAX_DETECTIONS, MIN_SCORE, People, Predictor
-from common.runtime.device import choose_runtime
-from common.runtime.errors import UserError, reading, some
+from common.data.cache import cache_folder
+from common.data.listing import natural
+from common.inference.config import PublicDetectorConfig
+from common.runtime.errors import UserError, some
 from common.runtime.precision import Precision
-from common.runtime.progress import log, track
-
-INDEX_VERSION = 1  # an index of another version is never opened, but made again
-IMAGES_AT_ONCE, FRAMES_AT_ONCE = 256, 4
-FOLDER_DEPTH = 8
-CUT_OUT_RATIO = 1.9  # an image this much taller than wide shows one person
-FINISHED = "finished"  # the entry that closes a video's index
-
-
-@dataclass(frozen=True)
-class Match:
-    file: Path
-    seconds: float | None  # into a video
-    box: tuple[float, ...]
-    similarity: float  # the cosine, times the detection's score
-    score: float
-
-    def pixels(self) -> np.ndarray:
-        if self.seconds is None:
-            return read_image(self.file)
-        with closing(read_video(self.file, 1.0, self.seconds)) as frames:
-            return next(frames)[1]
-
-
-@dataclass(frozen=True)
-class Result:
-    box: tuple[float, ...]  # the query's
-    matches: list[Match]  # best first
+from common.runtime.progress import log
+from common.settings import build, field_names, flag
 
 
 class PersonSearch:
-    """A model and an indexed gallery. Only pictures that are new or changed since the last time are looked at."""
+    """A model and an indexed gallery. Only files that are new or changed since the last time are looked at.
+
+    Args:
+        checkpoint: A run's `checkpoint.pt`, or None for the off-the-shelf pipeline.
+        gallery: A video, an image, or a folder that holds any of them at any depth.
+        every: The seconds between the frames that are taken from a video.
+        precision: The precision that a checkpoint runs in.
+        method: For a checkpoint of your own method, its class or "package.module:Class".
+        cache: The folder for the index. By default it lies in the user's cache folder.
+        detector_settings: The off-the-shelf pipeline's settings, such as `detector` and `detector_short_side`.
+    """
 
     def __init__(
         self,
-        checkpoint: str | Path,
-        gallery: str | Path,
+        checkpoint: str | Path | None = None,
+        gallery: str | Path | None = None,
         every: float = 0.5,
         precision: Precision = "auto",
-        method: str | None = None,
-        cache: Path | None = None,
+        method: Any = None,
+        cache: str | Path | None = None,
+        **detector_settings: Any,
     ) -> None:
-        """`every` is the seconds between a video's frames. `method` names a class from outside the package."""
+        if gallery is None:
+            raise UserError("a search needs a gallery: PersonSearch(gallery=...)")
         self.path = Path(gallery).expanduser().resolve()
         if not self.path.exists():
             raise UserError(f"{gallery}: no such folder or video")
-        if not every > 0:
-            raise UserError("--every must be over 0")
-        self.is_video = self.path.is_file() and self.path.suffix.lower() not in IMAGE_SUFFIXES
-        self.folder = self.path if self.path.is_dir() else self.path.parent
-        runtime = choose_runtime(precision)
-        detector = load_detector(Path(checkpoint), runtime.device, method)
-        self._inference, self._predictor = Inference(detector, runtime), Predictor(detector, runtime.dtype)
-        options = f"{INDEX_VERSION} {runtime.precision} {self.is_video and every}".encode()
-        key = fingerprint([Path(checkpoint).read_bytes(), os.fsencode(self.path), options])
-        self.index = IndexFile((cache or user_cache_path("uda-person-search") / "galleries") / f"{key}.sqlite")
-        self.unreadable: list[str] = []  # why each picture that was passed over could not be read
-        self._every = every
+        if not 0.001 <= every < math.inf:
+            raise UserError("--every must be at least 0.001 seconds")
+        self._files, self._every = GalleryFiles.of(self.path), float(every)
+        self.folder = self._files.folder
+        self._model = _load_model(checkpoint, precision, method, detector_settings)
+        key = f"{gallery_index.VERSION} {self._model.identity} {self._every}"
+        folder = cache_folder() / "galleries" if cache is None else Path(cache).expanduser()
+        self.index = gallery_index.GalleryIndex(folder / f"{fingerprint(map(os.fsencode, (key, self.path)))}.sqlite")
 
-    @cached_property
-    def gallery(self) -> Gallery:
-        """Indexed and loaded on first use."""
-        if self.is_video:
-            self._index_video()
-        else:
-            self._index_images()
-        return self.index.load(self._predictor.detector.search_size)
+    def find(
+        self,
+        image: str | Path | QueryPicture,
+        box: Sequence[float] | None = None,
+        top: int = 10,
+        *,
+        at: float | None = None,
+        stranger_rate: float = DEFAULT_STRANGER_RATE,
+        threshold: float | None = None,
+        merge: bool = True,
+    ) -> Result:
+        """Return the `top` appearances that are most like a person, outside the query's own picture.
 
-    def find(self, image: str | Path, box: Sequence[float] | None = None, top: int = 10) -> Result:
-        """The `top` people most like the one in `box`, outside the query's own image.
-
-        Without a box, the query is the whole image if it is a cut-out, and otherwise its largest person.
+        Args:
+            image: An image that shows the person, or a video together with `at`.
+            box: The person's x1, y1, x2, y2. By default it is the whole of a cut-out, or else the largest person.
+            top: The most matches to return.
+            at: The time of the query's frame in a video, in seconds.
+            stranger_rate: The share of searches for an absent person in which a stranger may be accepted.
+            threshold: The similarity from which a match is accepted, in place of the calibrated one.
+            merge: Whether neighbouring frames of one appearance are one match. Otherwise each detection is.
         """
         if top < 1:
             raise UserError("--top must be at least 1")
-        path = Path(image).expanduser().resolve()
-        corners, embedding = self._query(Frame(path.name, path), box)
+        if not 0 < stranger_rate < 1:
+            raise UserError("--stranger-rate must lie between 0 and 1")
+        if threshold is not None and not math.isfinite(threshold):
+            raise UserError("--threshold must be a finite number")
+        query = image if isinstance(image, QueryPicture) else QueryPicture.read(image, box, at)
+        query_box, embedding = query.embed(self._model)
+        searched = self._other_pictures(query)
+        coverage, calibration = self._coverage(searched), self.calibration
+        if threshold is None:
+            threshold = calibration.threshold(stranger_rate) if calibration else FIXED_THRESHOLD
+
+        similarities = self.gallery.similarities(embedding)
+        rows = np.argsort(-similarities, kind="stable")
+        rows = rows[searched[self.gallery.picture_of[rows]]]
+        if merge:  # each appearance keeps its best row
+            rows = rows[np.sort(np.unique(self._appearances[rows], return_index=True)[1])]
+        matches = [self._match(row, float(similarities[row]), threshold, merge) for row in rows[:top]]
+        accepted = int((similarities[rows].astype(float) >= threshold).sum())
+        expected_rate = round(1 - calibration.confidence(threshold), 6) if calibration else None
+        return Result(query_box, matches, accepted, threshold, expected_rate, coverage)
+
+    @cached_property
+    def gallery(self) -> Gallery:
+        """The gallery's pictures and people, which are indexed and loaded on first use."""
+        if self._faults:
+            listed = some((f"{name} ({reason})" for name, reason in self._faults.items()), 3)
+            log.warning("Not all of the gallery can be searched: %s", listed)
+        return self.index.load(self._model.embedding_size)
+
+    @cached_property
+    def calibration(self) -> Calibration | None:
+        """How similar this gallery's strangers are, or None if too few people share a picture."""
+        return Calibration.fit(self.gallery, self._appearances, self._strangers)
+
+    @cached_property
+    def _faults(self) -> dict[str, str]:
+        return Indexer(self._files, self.index, self._model, self._every).update()
+
+    @cached_property
+    def _strangers(self) -> np.ndarray:
+        return stranger_pairs(self.gallery)
+
+    @cached_property
+    def _appearances(self) -> np.ndarray:
+        return link_appearances(self.gallery, linking_cosine(self.gallery, self._strangers))
+
+    def _other_pictures(self, query: QueryPicture) -> np.ndarray:
+        """Return a mask over the gallery's pictures that leaves out the query's own, under any of its names."""
+        pictures, stamp = self.gallery.pictures, gallery_index.stamp_of(query.path)
+        names = [name for name in self.index.files_with(stamp) if query.path.samefile(self.folder / name)]
+        return np.array([picture.file not in names or picture.seconds != query.seconds for picture in pictures], bool)
+
+    def _coverage(self, searched: np.ndarray) -> Coverage:
         gallery = self.gallery
-        matches: list[Match] = []
-        for row, similarity in zip(*gallery.nearest(embedding, top + MAX_DETECTIONS), strict=True):
-            name = gallery.names[gallery.pictures[row]]
-            file, seconds = (self.path, float(name)) if self.is_video else (self.folder / name, None)
-            if len(matches) < top and file.resolve() != path:
-                place = tuple(gallery.boxes[row].tolist())
-                matches.append(Match(file, seconds, place, float(similarity), float(gallery.scores[row])))
-        return Result(corners, matches)
+        pictures = [gallery.pictures[index] for index in np.flatnonzero(searched)]
+        if not pictures:
+            reasons = some((f"{name}: {reason}" for name, reason in self._faults.items()), 3)
+            reasons = reasons or "it holds no image or video" + (" but the query" if gallery.pictures else "")
+            raise UserError(f"{self.path}: nothing could be searched: {reasons}")
+        indexed = {picture.file for picture in gallery.pictures}
+        frames = [picture.file for picture in pictures if picture.seconds is not None]
+        return Coverage(
+            images=len(pictures) - len(frames),
+            videos=len(set(frames)),
+            video_frames=len(frames),
+            people=int(np.diff(gallery.starts)[searched].sum()),
+            not_searched={name: reason for name, reason in self._faults.items() if name not in indexed},
+            partly_searched={name: reason for name, reason in self._faults.items() if name in indexed},
+            other_files=len(self._files.sidecars),
+        )
 
-    def _batch(self, images: list[np.ndarray], zoom: float = 1.0) -> Batch:
-        views = [View(Frame("", self.path), zoom=zoom)] * len(images)
-        config, device = self._predictor.detector.config, self._predictor.device
-        return make_batch([torch.from_numpy(pixels) for pixels in images], views, config, device)
-
-    def _query(self, frame: Frame, box: Sequence[float] | None) -> tuple[tuple[float, ...], np.ndarray]:
-        pixels, predictor, zoom = read_image(frame.path), self._predictor, 1.0
-        height, width, _ = pixels.shape
-        if box is None and height >= CUT_OUT_RATIO * width:
-            # Resized like a scene, the person would be far larger than any that the network has seen.
-            config = predictor.detector.config
-            box, zoom = (0, 0, width, height), min(config.short_side / 2 / resized(height, width, config)[0], 1.0)
-        batch = self._batch([pixels], zoom)
-        features = predictor.features(batch)
-        if box is None:
-            people = predictor.candidates(batch, features)[0].suppressed()
-            if not len(people.boxes):
-                raise UserError(f"{frame.path}: no person was detected in it. Give one with --box X1 Y1 X2 Y2.")
-            box = people.boxes[(people.boxes[:, 2:] - people.boxes[:, :2]).prod(1).argmax()].tolist()
-            if len(people.boxes) > 1:
-                log.info("Taking the largest of the query image's %d people. --box picks another.", len(people.boxes))
-        corners = tuple(float(value) for value in box)
-        if not (np.isfinite(corners).all() and corners[2] > corners[0] and corners[3] > corners[1]):
-            raise UserError(f"the box {corners} is empty: it must be x1, y1, x2, y2, not a width and height")
-        check_boxes([Query(frame, corners, 0)])
-        return corners, predictor.embed(batch, features, [np.array([corners], np.float32)])[0][0]
-
-    def _index_images(self) -> None:
-        with reading(self.path, "gallery"):
-            frames = list_frames(self.path, FOLDER_DEPTH) if self.path.is_dir() else [Frame(self.path.name, self.path)]
-        if not frames:
-            raise UserError(f"{self.path}: it holds no images")
-        stamps, known = {frame.name: _stamp(frame.path) for frame in frames}, self.index.stamps()
-        self.index.remove(name for name, stamp in known.items() if stamps.get(name) != stamp)
-        todo = [frame for frame in frames if known.get(frame.name) != stamps[frame.name]]
-        for start in track(range(0, len(todo), IMAGES_AT_ONCE), -(-len(todo) // IMAGES_AT_ONCE), "indexing"):
-            if part := [frame for frame in todo[start : start + IMAGES_AT_ONCE] if self._readable(frame)]:
-                found = zip(part, self._inference.detect(part, MIN_SCORE, "these images", colours=True), strict=True)
-                self.index.add((f.name, stamps[f.name], people[people.scores > MIN_SCORE]) for f, people in found)
-        if self.unreadable:
-            log.warning("Passed over %d unreadable images: %s", len(self.unreadable), some(self.unreadable, 3))
-
-    def _readable(self, frame: Frame) -> bool:
-        try:
-            image_info(frame)
-        except UserError as error:
-            self.unreadable.append(str(error))
-            return False
-        return True
-
-    def _index_video(self) -> None:
-        stamp, known = _stamp(self.path), self.index.stamps()
-        if known.get(FINISHED) == stamp:
-            return
-        self.index.remove(name for name, old in known.items() if old != stamp)
-        frames = ((str(at), pixels) for at, pixels in read_video(self.path, self._every) if known.get(str(at)) != stamp)
-        predictor = self._predictor
-        for part in track(iter(lambda: list(itertools.islice(frames, FRAMES_AT_ONCE)), []), None, "indexing"):
-            batch = self._batch([pixels for _, pixels in part])
-            found = predictor.candidates(batch, predictor.features(batch))
-            self.index.add((name, stamp, people.suppressed()) for (name, _), people in zip(part, found, strict=True))
-        self.index.add([(FINISHED, stamp, People(np.zeros((0, 4)), np.zeros(0), np.zeros((0, 0))))])
+    def _match(self, row: int, similarity: float, threshold: float, merge: bool) -> Match:
+        gallery = self.gallery
+        rows = np.flatnonzero(self._appearances == self._appearances[row]) if merge else np.array([row])
+        in_view = [gallery.pictures[index] for index in gallery.picture_of[rows]]
+        in_view.sort(key=lambda picture: (natural(picture.file), picture.seconds))
+        picture, first, last = gallery.pictures[gallery.picture_of[row]], in_view[0], in_view[-1]
+        return Match(
+            file=self.folder / picture.file,
+            seconds=picture.seconds,
+            box=tuple(gallery.people.boxes[row].tolist()),
+            similarity=similarity,
+            score=float(gallery.people.scores[row]),
+            confidence=self.calibration.confidence(similarity) if self.calibration else None,
+            accepted=similarity >= threshold,
+            span=Span(len(in_view), self.folder / first.file, self.folder / last.file, first.seconds, last.seconds),
+            checksum=picture.checksum,
+        )
 
 
-def _stamp(path: Path) -> str:
-    try:
-        status = path.stat()
-    except OSError:  # a broken link, which is reported when it is read
-        return ""
-    return f"{status.st_size} {status.st_mtime_ns}"
+def _load_model(
+    checkpoint: str | Path | None, precision: Precision, method: Any, detector_settings: dict[str, Any]
+) -> SearchModel:
+    for name in detector_settings.keys() - field_names(PublicDetectorConfig):
+        raise UserError(f"a search has no setting '{name}'")
+    if checkpoint is not None:
+        for name in detector_settings:
+            raise UserError(f"{flag(name)} is a setting of the off-the-shelf pipeline, which --checkpoint replaces")
+        return TrainedModel(Path(checkpoint).expanduser(), precision, method)
+    if method not in (None, "off-the-shelf"):
+        raise UserError("--method names the class of a checkpoint, so it needs --checkpoint")
+    return OffTheShelfModel(build(PublicDetectorConfig, detector_settings))

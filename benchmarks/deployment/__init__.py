@@ -1,1 +1,1 @@
-"""Using a trained model: the gallery index, export and the conversion of released checkpoints."""
+"""Using a model: indexing and searching a gallery, and converting released checkpoints."""

@@ -8,14 +8,14 @@ from PIL import Image
 from common.data.cache import FileCache, built_once
 from common.data.listing import files
 from common.data.scenes import Frame
-from common.data.video import read_video
-from common.runtime.errors import UserError, reading
+from common.data.video import Video
+from common.runtime.errors import reading
 from common.runtime.progress import log, track
 
 # A walker moves about their own width in this time, so frames differ and can still be linked into tracks.
 SECONDS_BETWEEN_FRAMES = 0.5
 JPEG_QUALITY = 95
-EDITION = 1  # of the cached frames; it goes up with either of the above
+EDITION = 2  # of the cached frames; it goes up whenever the same video would give other frames
 
 
 def _hash(path: Path) -> str:
@@ -32,10 +32,11 @@ def video_frames(path: Path, prefix: str = "", camera: str | None = None) -> lis
     def extract(folder: Path) -> None:
         log.info("%s: taking a frame every %g s", path, SECONDS_BETWEEN_FRAMES)
         folder.mkdir()
-        for seconds, pixels in track(read_video(path, SECONDS_BETWEEN_FRAMES), None, "decoding"):
-            Image.fromarray(pixels).save(folder / f"{round(1000 * seconds):09d}.jpg", quality=JPEG_QUALITY)
-        if not any(folder.iterdir()):
-            raise UserError(f"{path}: this video has no frames")
+        video = Video(path)
+        for frame in track(video.sample(SECONDS_BETWEEN_FRAMES), None, "decoding"):
+            Image.fromarray(frame.pixels).save(folder / f"{round(1000 * frame.seconds):09d}.jpg", quality=JPEG_QUALITY)
+        if video.faults:
+            log.warning("%s: %s", path, "; ".join(video.faults))
 
     with reading(path, "video"):
         content = _hashes.of(path)

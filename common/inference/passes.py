@@ -29,6 +29,11 @@ PIXELS_PER_BATCH = {"cuda": 6_000_000, "cpu": 500_000}  # a CPU gains nothing on
 FRAMES_FOR_STATISTICS = 512
 
 
+def images_per_batch(size: tuple[int, int], device: torch.device) -> int:
+    """Return how many images of this height and width, after resizing, go through the detector at once."""
+    return min(max(PIXELS_PER_BATCH[device.type] // (size[0] * size[1]), 1), 32)
+
+
 @dataclass(frozen=True)
 class Inference:
     """The passes of a detector, with the weights that it has at each call, over a list of images."""
@@ -111,8 +116,8 @@ class Inference:
             size = image_info(frame)
             by_size[padded(resized(size.height, size.width, config))].append(index)
         groups = []
-        for (height, width), indices in by_size.items():
-            count = min(max(PIXELS_PER_BATCH[runtime.device.type] // (height * width), 1), 32)
+        for padded_size, indices in by_size.items():
+            count = images_per_batch(padded_size, runtime.device)
             groups += [indices[start : start + count] for start in range(0, len(indices), count)]
         groups = groups[distributed.rank() :: distributed.world_size()]
         plan = [[View(frames[index]) for index in group] for group in groups]

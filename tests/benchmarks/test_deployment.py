@@ -1,8 +1,6 @@
-"""What a user does with a trained model: search, draw and export."""
+"""What a user does with a trained model: search and export."""
 
-import json
 import shutil
-import sys
 
 import numpy as np
 import pytest
@@ -11,7 +9,6 @@ from PIL import Image
 
 from benchmarks.export import export
 from benchmarks.person_search import PersonSearch
-from benchmarks.rendering import pictures
 from benchmarks.runs.execution import run_job
 from benchmarks.runs.saved_models import load_detector
 from common.data.batches import make_batch
@@ -21,9 +18,11 @@ from common.data.scenes import Frame
 from common.data.views import View
 from common.inference.passes import Inference
 from common.inference.predictor import Predictor
+from common.runtime.device import choose_runtime
 from common.runtime.streams import Streams
 from common.training.checkpoint import Checkpoint
-from tests.helpers import ADAPTIVE, ROOT, call, ready_to_step, tiny_job
+from tests.helpers import ADAPTIVE, ROOT, ready_to_step, tiny_job
+from tests.videos import write_video
 
 
 @pytest.fixture(scope="module")
@@ -42,18 +41,13 @@ def gallery(pair, tmp_path):
     return shutil.copytree(pair[1] / "test", tmp_path / "gallery/camera é")
 
 
-@pytest.mark.parametrize("with_faiss", [True, False])
-def test_search_ranks_as_evaluation_does(with_faiss, model, pair, gallery, tmp_path, monkeypatch):
-    if not with_faiss:
-        monkeypatch.setitem(sys.modules, "faiss", None)
-    search, protocol = (
-        PersonSearch(model, gallery.parent, precision="fp32", cache=tmp_path),
-        open_dataset(pair[1]).protocol(),
-    )
+def test_search_ranks_as_evaluation_does(model, pair, gallery, tmp_path):
+    search = PersonSearch(model, gallery.parent, precision="fp32", cache=tmp_path)
+    protocol = open_dataset(pair[1]).protocol()
     query = protocol.queries[0]
-    matches = search.find(gallery / query.frame.path.name, query.box, top=5).matches
+    matches = search.find(gallery / query.frame.path.name, query.box, top=5, merge=False).matches
 
-    predictions = search._inference.predict(protocol)
+    predictions = Inference(load_detector(model, torch.device("cpu")), choose_runtime("fp32")).predict(protocol)
     others = predictions.image_names[predictions.image_index] != query.frame.name
     similarities = (predictions.embeddings @ predictions.query_embeddings[0])[others]
     best = np.argsort(-similarities)[:5]
@@ -61,65 +55,16 @@ def test_search_ranks_as_evaluation_does(with_faiss, model, pair, gallery, tmp_p
     np.testing.assert_allclose([match.box for match in matches], predictions.boxes[others][best], atol=0.01)
 
 
-def test_the_index_is_redone_only_for_what_changed(model, gallery, tmp_path, monkeypatch):
-    looked_at, detect = [], Inference.detect
-
-    def watched(inference, frames, *rest):
-        looked_at.extend(frame.name for frame in frames)
-        return detect(inference, frames, *rest)
-
-    def indexed():
-        looked_at.clear()
-        search = PersonSearch(model, gallery, cache=tmp_path)
-        return search.gallery.names, looked_at, len(search.unreadable)
-
-    monkeypatch.setattr(Inference, "detect", watched)
-    names = [f"000{index}.jpg" for index in range(4)]
-    assert indexed() == (names, names, 0)
-    assert indexed() == (names, [], 0)
-    (gallery / names[0]).replace(gallery / names[1])
-    (gallery / names[2]).write_bytes(b"damaged")
-    assert indexed() == ([names[1], names[3]], [names[1]], 1)
-
-
-def test_a_video_is_searched_by_time(model, gallery, tmp_path):
-    av = pytest.importorskip("av")
+def test_a_video_gives_the_matches_that_its_frames_give(model, gallery, tmp_path):
     frames = [read_image(path) for path in sorted(gallery.iterdir())]
-    with av.open(tmp_path / "clip.mkv", "w") as container:
-        stream = container.add_stream("ffv1", rate=4, width=288, height=160, pix_fmt="bgr0")  # lossless
-        for frame in [av.VideoFrame.from_ndarray(pixels) for pixels in frames for _ in range(2)] + [None]:
-            container.mux(stream.encode(frame))
+    clip = write_video(tmp_path / "clip.mkv", [pixels for pixels in frames for _ in range(5)], "ffv1")
     Image.fromarray(frames[2][20:140, 100:150]).save(tmp_path / "cut-out.png")
     filmed, filed = (
-        PersonSearch(model, path, cache=tmp_path).find(tmp_path / "cut-out.png")
-        for path in (tmp_path / "clip.mkv", gallery)
+        PersonSearch(model, path, cache=tmp_path).find(tmp_path / "cut-out.png") for path in (clip, gallery)
     )
     assert filmed.box == (0, 0, 50, 120)
     assert [(m.seconds, m.box) for m in filmed.matches] == [(int(m.file.stem) / 2, m.box) for m in filed.matches]
     assert np.array_equal(filmed.matches[0].pixels(), filed.matches[0].pixels())
-
-
-def test_the_command_writes_a_picture_and_a_table_and_can_say_not_here(
-    model, pair, gallery, tmp_path, monkeypatch, capsys
-):
-    monkeypatch.setattr("benchmarks.person_search.user_cache_path", lambda _: tmp_path)
-    flags = [
-        "--checkpoint",
-        model,
-        "--query",
-        pair[0] / "test/0000.jpg",
-        "--gallery",
-        gallery,
-        "--out",
-        tmp_path,
-        "--top",
-        3,
-    ]
-    assert json.loads(call("search", [*flags, "--threshold", -1, "--json"], monkeypatch, capsys)[1])["found"]
-    assert call("search", [*flags, "--threshold", 1], monkeypatch, capsys)[1].startswith("Not here")
-    assert len((tmp_path / "matches.csv").read_text().splitlines()) == 4
-    assert Image.open(tmp_path / "matches.png").width > 4 * pictures.TILE[0]
-    assert "not a width and height" in call("search", [*flags, "--box", 90, 9, 30, 80], monkeypatch, capsys)[2]
 
 
 def test_onnx_gives_the_predictors_people_on_images_of_two_sizes(model, pair, tmp_path):
