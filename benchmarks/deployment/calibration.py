@@ -5,6 +5,7 @@ normal. The fitted curve gives the chance that one stranger reaches a similarity
 that any of the gallery's appearances does.
 """
 
+import math
 from dataclasses import dataclass
 from typing import Self
 
@@ -15,7 +16,7 @@ from benchmarks.deployment.gallery import Gallery
 from benchmarks.rendering.pictures import spread
 from common.data.scenes import box_intersection
 
-MAX_PICTURES, MAX_PAIRS = 2000, 2000  # the size of the samples in a large gallery
+MAX_PICTURES, MAX_PAIRS, MAX_FRAMES = 2000, 3000, 64  # of the samples from a large gallery or a long appearance
 MIN_PAIRS = 10
 MIN_DEVIATION = 0.1  # a gallery that shows the same two people again and again says too little about others
 LINKING_QUANTILE = 0.9
@@ -70,7 +71,8 @@ class Calibration:
         for pair in spread(pairs.tolist(), MAX_PAIRS):
             for query, stranger in (pair, pair[::-1]):
                 middle = rows_of[query][len(rows_of[query]) // 2]
-                cosines.append((embeddings[rows_of[stranger]] @ embeddings[middle]).max())
+                step = math.ceil(len(rows_of[stranger]) / MAX_FRAMES)
+                cosines.append((embeddings[rows_of[stranger][::step]] @ embeddings[middle]).max())
         values, count = _fisher(np.array(cosines)), len(cosines) // 2
         # The mean is itself uncertain, so a new value strays further than the sample does.
         deviation = max(values.std(), MIN_DEVIATION) * (1 + 1 / count) ** 0.5
