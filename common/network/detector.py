@@ -131,12 +131,14 @@ class Detector(nn.Module):
 
     def embed_pooled(self, pooled: Tensor, domain: Domain) -> Tensor:
         """Return the (R, 256) unit embeddings of (R, C, height, width) pooled maps."""
-        return self.embed(pooled, self.stage2(pooled, domain))[0]
+        return self.embedding(self._summary(pooled), self.stage2(pooled, domain))[0]
 
     def embed(self, pooled: Tensor, vectors: Tensor) -> tuple[Tensor, Tensor]:
         """From stage 2's input maps and output vectors, return (R, 256) unit embeddings and (R,) person logits."""
-        stripes = self.config.stripes
-        return self.embedding(stripe_means(pooled, stripes) if stripes else global_max(pooled), vectors)
+        return self.embedding(self._summary(pooled), vectors)
+
+    def _summary(self, pooled: Tensor) -> Tensor:
+        return stripe_means(pooled, self.config.stripes) if self.config.stripes else global_max(pooled)
 
     def with_colours(self, embeddings: Tensor, features: FeatureMap, rois: RoIs) -> Tensor:
         """Turn the RoIs' learnt embeddings into the (R, `search_size`) unit vectors that a search compares."""
