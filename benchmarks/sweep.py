@@ -10,6 +10,7 @@ from benchmarks.experiments.catalogue import EXPERIMENTS, STUDY
 from benchmarks.experiments.files import suggestion
 from benchmarks.experiments.schema import MAX_SEEDS, Experiment, RowEntry
 from benchmarks.experiments.variants import settings_of
+from benchmarks.rendering.tables import Table
 from benchmarks.reporting.loading import load_records
 from benchmarks.reporting.reports import write_file_reports
 from benchmarks.sweeps.experiment_files import open_experiment_file
@@ -74,11 +75,7 @@ def _parser(command: str, description: str | None) -> cli.Parser:
 
 def parse(command: str = "sweep", description: str | None = __doc__) -> tuple[argparse.Namespace, list[SweepRequest]]:
     """Return the command's arguments, and each experiment that it asks for."""
-    # The files are read first, because their methods' settings become flags.
-    words = [] if {"-h", "--help"} & set(sys.argv) else sys.argv[1:]
-    files = {
-        word: open_experiment_file(Path(word)) for word in words if word.lower().endswith(".toml") and word[0] != "-"
-    }
+    files = _open_files()  # first, because their methods' settings become flags
     in_files = [entry.method for request in files.values() for entry in request.experiment.rows if entry.method]
     parser = _parser(command, description)
     arguments, settings = parser.parse_with_settings([*cli.named_methods(), *in_files], unless_help=METHODS)
@@ -87,23 +84,41 @@ def parse(command: str = "sweep", description: str | None = __doc__) -> tuple[ar
     if swallowed := [word for word in files if word not in arguments.experiments]:
         raise UserError(f"{swallowed[0]} was read as the value of a flag. Put it before all flags.")
 
+    requests = _requests(arguments.experiments, arguments.method, files)
+    usable = {name for request in requests for variant in request.variants() for name in settings_of(variant.method)}
+    if unusable := settings.keys() - usable:
+        raise UserError(f"none of these methods has the setting {flag(min(unusable))}")
+    options = {name: getattr(arguments, name) for name in OPTIONS if getattr(arguments, name)}
+    if arguments.both is not None:
+        options["both"] = arguments.both
+    return arguments, [request.with_command_line(options, settings) for request in requests]
+
+
+def _open_files() -> dict[str, SweepRequest]:
+    """Return each experiment file on the command line, under the word that names it."""
+    if {"-h", "--help"} & set(sys.argv):
+        return {}
+    words = {word: Path(word) for word in sys.argv[1:] if word.lower().endswith(".toml") and not word.startswith("-")}
+    if len({path.stem for path in words.values()}) < len(words):
+        raise UserError("two of the experiment files have one name, and so would their tables. Rename one.")
+    return {word: open_experiment_file(path) for word, path in words.items()}
+
+
+def _requests(names: list[str], methods: list[str], files: dict[str, SweepRequest]) -> list[SweepRequest]:
     requests = []
-    for name in dict.fromkeys(arguments.experiments or ([] if arguments.method else ["main"])):
-        if name not in (*files, *EXPERIMENTS, "study"):
+    for name in dict.fromkeys(names if names or methods else ["main"]):
+        if name in files:
+            requests.append(files[name])
+        elif name in EXPERIMENTS:
+            requests.append(SweepRequest(EXPERIMENTS[name]))
+        elif name == "study":
+            requests += [SweepRequest(EXPERIMENTS[part]) for part in STUDY]
+        else:
             hint = suggestion(name, [*EXPERIMENTS, "study"])
             raise UserError(f"unknown experiment '{name}'. {hint} An experiment file's name ends in .toml.")
-        built_in = STUDY if name == "study" else [name]
-        requests += [files[name]] if name in files else [SweepRequest(EXPERIMENTS[each]) for each in built_in]
-    if arguments.method:
-        requests.append(SweepRequest(Experiment(rows=[RowEntry(method=name) for name in arguments.method])))
-    if len({Path(word).stem for word in files}) < len(files):
-        raise UserError("two of the experiment files have one name, and so would their tables. Rename one.")
-    usable = {name for request in requests for variant in request.variants() for name in settings_of(variant.method)}
-    if idle := settings.keys() - usable:
-        raise UserError(f"none of these methods has the setting {flag(min(idle))}")
-    options = {name: value for name in OPTIONS if (value := getattr(arguments, name))}
-    options |= {"both": False} if arguments.both is False else {}
-    return arguments, [request.with_command_line(options, settings) for request in requests]
+    if methods:
+        requests.append(SweepRequest(Experiment(rows=[RowEntry(method=method) for method in methods])))
+    return requests
 
 
 def execute(arguments: argparse.Namespace, requests: list[SweepRequest], write_tables: bool = True) -> int:
@@ -113,10 +128,7 @@ def execute(arguments: argparse.Namespace, requests: list[SweepRequest], write_t
     if arguments.dry_run:
         _list(plan, arguments.json)
         return 0
-    setups = [run.job.setup for run in plan.runs if not run.finished]
-    for recipe in dict.fromkeys(setup.recipe for setup in setups):
-        named = all(request.recipe_was_named for request in requests if request.recipe in (recipe, "paper"))
-        prepare_launch([setup for setup in setups if setup.recipe == recipe], recipe, named, slurm)
+    _prepare(plan, requests, slurm)
     for swept in plan.experiments:  # before the runs, so that `report` can show a sweep that is under way
         swept.save(swept.path(arguments.out))
     failures = run_sweep(plan.runs, arguments.out, slurm)
@@ -127,13 +139,25 @@ def execute(arguments: argparse.Namespace, requests: list[SweepRequest], write_t
     if arguments.json:
         _print_json(plan, failures)
     else:
-        for table in tables:
-            print(table.text(), end="\n\n")
-        print(f"{failures.count(None)} of {len(plan.runs)} runs finished")
-        for run, failure in zip(plan.runs, failures, strict=True):
-            if failure:
-                print(f"failed ({failure}): {run}")
+        _print_summary(plan, failures, tables)
     return 1 if any(failures) else 0
+
+
+def _prepare(plan: Plan, requests: list[SweepRequest], slurm: dict[str, Any] | None) -> None:
+    """Check the hardware and fetch the weights for the unfinished runs of each recipe."""
+    setups = [run.job.setup for run in plan.runs if run.job.setup.trains and not run.finished]
+    for recipe in dict.fromkeys(request.recipe for request in requests):
+        was_named = all(request.experiment.recipe for request in requests if request.recipe == recipe)
+        prepare_launch([setup for setup in setups if setup.recipe == recipe], recipe, was_named, slurm)
+
+
+def _print_summary(plan: Plan, failures: list[str | None], tables: list[Table]) -> None:
+    for table in tables:
+        print(table.text(), end="\n\n")
+    print(f"{failures.count(None)} of {len(plan.runs)} runs finished")
+    for run, failure in zip(plan.runs, failures, strict=True):
+        if failure:
+            print(f"failed ({failure}): {run}")
 
 
 def _list(plan: Plan, as_json: bool) -> None:

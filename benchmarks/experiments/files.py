@@ -58,31 +58,38 @@ def suggestion(word: str, known: Iterable[str]) -> str:
 
 
 def _explain(fault: dict[str, Any], content: dict[str, Any]) -> str:
-    keys, places, section = list(fault["loc"]), [], Experiment.model_fields
-    if len(keys) > 1 and keys[0] in LISTS:
-        kind, index, *keys = keys
-        entry = content[kind][index] if isinstance(content[kind][index], dict) else {}
+    """Return one of pydantic's faults in the file's own terms, such as 'row 2 ("Ours"), grid.radius: ...'."""
+    path, places, allowed_keys = list(fault["loc"]), [], Experiment.model_fields
+    if len(path) > 1 and path[0] in LISTS:
+        section, index, *path = path
+        entry = content[section][index] if isinstance(content[section][index], dict) else {}
         name = entry.get("label") or entry.get("method") or entry.get("text")
-        places.append(f"{kind.removesuffix('s').replace('_', ' ')} {index + 1}" + (f' ("{name}")' if name else ""))
-        section = LISTS[kind].model_fields
-    if keys:
-        places.append(".".join(key for key in keys if isinstance(key, str)))
-    if fault["type"] == "value_error":  # from a row's own check, which names the key
-        return ", ".join([*places, fault["msg"].removeprefix("Value error, ")])
-    cause = f"{fault['msg']}, not {some([repr(fault['input'])[:80]])}"
-    if fault["type"] == "extra_forbidden":
-        cause = f"there is no such key. {suggestion(keys[-1], section)} A method's settings go under `settings`."
-    elif fault["type"] == "missing":
-        cause = "this key is missing"
+        place = f"{section.removesuffix('s').replace('_', ' ')} {index + 1}"
+        places.append(f'{place} ("{name}")' if name else place)
+        allowed_keys = LISTS[section].model_fields
+    if path:
+        places.append(".".join(key for key in path if isinstance(key, str)))
+    match fault["type"]:
+        case "value_error":  # from a row's own check, whose message starts with the key
+            return ", ".join([*places, fault["msg"].removeprefix("Value error, ")])
+        case "extra_forbidden":
+            cause = (
+                f"there is no such key. {suggestion(path[-1], allowed_keys)} A method's settings go under `settings`."
+            )
+        case "missing":
+            cause = "this key is missing"
+        case _:
+            cause = f"{fault['msg']}, not {fault['input']!r:.80}"
     return f"{', '.join(places)}: {cause}"
 
 
 def _check_names(experiment: Experiment, origin: str) -> None:
-    """Each row has a name of its own, and each name that a claim or the baseline uses is a row's."""
+    """Check that each row has a name of its own, and that claims and the baseline use only those names."""
     rows: dict[tuple[str, str | None], int] = {}
     for variant in experiment.variants:
-        if (first := rows.setdefault((variant.name, variant.only), variant.row)) != variant.row:
-            place = experiment.describe_row(variant.row)
+        assert variant.entry is not None
+        if (first := rows.setdefault((variant.name, variant.only), variant.entry)) != variant.entry:
+            place = experiment.describe_entry(variant.entry)
             raise UserError(f'{origin}: {place}, label: row {first + 1} is called "{variant.name}" too')
     used = [("baseline", experiment.baseline)] if experiment.baseline else []
     for number, claim in enumerate(experiment.claims, 1):

@@ -54,6 +54,7 @@ class RowEntry(_Section):
 
     @property
     def name(self) -> str:
+        """What claims and messages call the entry."""
         return self.label or " ".join([str(self.method), *as_flags(self.settings)])
 
 
@@ -114,32 +115,31 @@ class Experiment(_Section):
     equal_schedule: StrictBool = False  # whether the recipe `equal` takes the place of `paper`
     table_for: list[Literal["paper", "equal", "small"]] = ["paper", "equal", "small"]  # "small": any CPU recipe
 
-    def describe_row(self, row: int) -> str:
+    def describe_entry(self, index: int) -> str:
         """Return how a message names the entry at this place in `rows`."""
-        return f'row {row + 1} ("{self.rows[row].name}")' if row < len(self.rows) else "a further method"
+        return f'row {index + 1} ("{self.rows[index].name}")'
 
     @property
     def axis(self) -> str | None:
-        """The setting whose values label the rows, if the table is nothing but one method's grid over it."""
-        grids = {(entry.label, entry.name, *entry.grid) for entry in self.rows}
-        label, _, *names = next(iter(grids))
-        return names[0] if len(grids) == len(names) == 1 and not label else None
+        """The setting whose values label the rows, if the table is nothing but one unlabelled grid over it."""
+        first = self.rows[0]
+        is_one_grid = all((entry.name, entry.grid.keys()) == (first.name, first.grid.keys()) for entry in self.rows)
+        return next(iter(first.grid)) if is_one_grid and len(first.grid) == 1 and not first.label else None
 
     @property
     def variants(self) -> list[Variant]:
         """The rows of the table, with one for each point of a grid."""
         variants, axis = [], self.axis
-        for row, entry in enumerate(self.rows):
-            method = entry.method or PREDICTIONS
+        for index, entry in enumerate(self.rows):
             for values in itertools.product(*entry.grid.values()):
                 point = dict(zip(entry.grid, values, strict=True))
-                settings, label, name = entry.settings | point, entry.label, entry.name
                 if axis:
-                    label = name = str(values[0])
-                elif point:
-                    name = f"{name}, {describe_point(point)}"
-                    label = label and name
-                variants.append(Variant(method, settings, label, name, row, point, entry.only, entry.published))
+                    label = name = str(point[axis])
+                else:
+                    name = f"{entry.name}, {describe_point(point)}" if point else entry.name
+                    label = name if entry.label else ""
+                method, settings = entry.method or PREDICTIONS, entry.settings | point
+                variants.append(Variant(method, settings, label, name, index, point, entry.only, entry.published))
         return variants
 
     def variants_among(self, methods: list[str]) -> list[Variant]:
@@ -147,7 +147,7 @@ class Experiment(_Section):
         if not self.other_methods:
             return self.variants
         named = {variant.method for variant in self.variants}
-        further = [Variant(name, name=name, row=len(self.rows)) for name in methods if name not in named]
+        further = [Variant(name, name=name) for name in methods if name not in named]
         return sorted([*self.variants, *further], key=lambda variant: table_order(variant.method))
 
 

@@ -17,7 +17,7 @@ class Variant:
     settings: dict[str, Any] = field(default_factory=dict)
     label: str = ""  # unless it is given, the table shows the method's title and `settings`
     name: str = ""  # what claims call it; no two rows of a table share one
-    row: int = 0  # the place of the entry in its experiment's `rows`, which a grid turns into several variants
+    entry: int | None = None  # its place in the experiment's `rows`, if it has one; a grid's variants share theirs
     point: dict[str, Any] = field(default_factory=dict)  # those of `settings` that come from a grid
     only: str | None = None  # "small", "target PRW" or "target CUHK-SYSU", if it does not run everywhere
     published: tuple[str, str] | None = None  # its file in results/published, and that row's first cell

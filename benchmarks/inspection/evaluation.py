@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from benchmarks.inspection.matches import draw_matches
-from benchmarks.runs.scoring import Scoring, write_query_table
+from benchmarks.runs.scoring import Scoring, read_predictions, write_query_table
 from common.data.dataset import Dataset
 from common.data.formats.recognition import open_dataset
 from common.data.images import check_boxes, check_images
@@ -98,16 +98,6 @@ def evaluate_checkpoint(
     if out is not None:
         predictions.save(out / "predictions.npz")
     return _results([predictions, *rivals], protocol, scoring, out, figure) | {"precision": runtime.precision}
-
-
-def read_predictions(file: Path, dataset: Dataset, protocol: Protocol, scoring: Scoring) -> Predictions:
-    """Load a predictions file. For a protocol with only some of the dataset's queries, it may hold them all."""
-    predictions = Predictions.load(file)
-    if scoring.true_boxes and not predictions.true_boxes:
-        raise UserError(f"{file}: it holds detections. --true-boxes needs --checkpoint, to embed the true boxes.")
-    if protocol.name in dataset.subsets and len(predictions.query_embeddings) != len(protocol.queries):
-        return predictions.narrowed(dataset.protocol().queries, protocol.queries)
-    return predictions
 
 
 def _rivals(figure: Figure | None, dataset: Dataset, protocol: Protocol, scoring: Scoring) -> list[Predictions]:

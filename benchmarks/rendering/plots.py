@@ -1,18 +1,19 @@
 """A grid of line plots, as PNG and PDF. The same figure gives the same bytes."""
 
+import math
 import textwrap
 import unicodedata
 import warnings
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from common.runtime.errors import some
 from common.runtime.files import atomic_write
 from common.runtime.progress import log
 
-Point = tuple[float | str, float, float]  # x, y, and y's deviation; an x that is text is a category
 MARKERS = "osD^vP*X"
+MAX_TICKS = 10
 CHARACTERS_PER_INCH = 15  # in the size below
 STYLE: dict[str, Any] = {
     "text.parse_math": False,
@@ -26,14 +27,27 @@ STYLE: dict[str, Any] = {
 }
 
 
+class Point(NamedTuple):
+    x: float | str  # text stands for a category
+    y: float
+    deviation: float
+
+
+class Level(NamedTuple):
+    """A value that does not depend on x. It is drawn as a dashed line, with its deviation as a band."""
+
+    y: float
+    deviation: float
+
+
 @dataclass(frozen=True)
 class Panel:
     title: str
-    x: str
-    y: str
+    x_label: str
+    y_label: str
     series: dict[str, list[Point]]
-    levels: dict[str, float] = field(default_factory=dict)  # values of y that are drawn as dashed lines
-    ticks: bool = True  # whether each x is a tick
+    levels: dict[str, Level] = field(default_factory=dict)
+    tick_each_x: bool = True
     logarithmic: bool = False
 
 
@@ -42,37 +56,21 @@ class Figure:
     title: str
     panels: list[Panel]
     columns: int = 2
-    order: list[str] = field(default_factory=list)  # of the series, which fixes their colours
+    # The number of each series' colour and marker, so that several figures can agree. By default they are counted.
+    looks: dict[str, int] = field(default_factory=dict)
 
 
 def draw(figure: Figure, stem: Path) -> list[Path]:
     """Write the figure to `stem`.png and `stem`.pdf, and return those paths."""
-    import matplotlib.figure  # slow to import
-    import matplotlib.style
+    import matplotlib.style  # slow to import
 
-    in_panels = [name for panel in figure.panels for name in (*panel.series, *panel.levels)]
-    looks = list(dict.fromkeys([*figure.order, *in_panels]))
-    names = [name for name in looks if name in in_panels]
-    columns = min(figure.columns, len(figure.panels))
-    rows = -(-len(figure.panels) // columns)
-    width = max((4.6 if columns <= 2 else 2.9) * columns, 7)
-    title = _wrapped(figure.title, width / 1.25)
-    labels = [_wrapped(name, width - 1) for name in names]
-    legend_columns = max(1, min(4, int(width // (0.7 + max(map(_width, names)) / CHARACTERS_PER_INCH))))
-    text_lines = title.count("\n") + -(-sum(label.count("\n") + 1 for label in labels) // legend_columns)
+    names = list(dict.fromkeys(name for panel in figure.panels for name in (*panel.series, *panel.levels)))
+    looks = {name: figure.looks.get(name, count) for count, name in enumerate(names)}
+    fonts = _fonts("".join([figure.title, *names, *(panel.title for panel in figure.panels)]))
     paths = []
-    fonts = {"font.family": _fonts("".join([title, *names, *(panel.title for panel in figure.panels)]))}
-    with matplotlib.style.context(["default", STYLE | fonts]), warnings.catch_warnings():
+    with matplotlib.style.context(["default", STYLE | {"font.family": fonts}]), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing from font")  # `_fonts` says so once
-        canvas = matplotlib.figure.Figure((width, 2.8 * rows + 0.4 + 0.2 * text_lines), layout="constrained")
-        handles = {}
-        for place, panel in enumerate(figure.panels, 1):
-            heading = _wrapped(panel.title, width / columns - 0.6)
-            axes = canvas.add_subplot(rows, columns, place, title=heading, xlabel=panel.x, ylabel=panel.y)
-            handles |= _draw_panel(axes, panel, looks)
-        canvas.suptitle(title)
-        shown = [handles[name] for name in names]
-        canvas.legend(shown, labels, loc="outside lower center", ncols=legend_columns, frameon=False)
+        canvas = _lay_out(figure, looks)
         for kind, metadata in (("png", {"Software": None}), ("pdf", {"CreationDate": None})):
             paths.append(stem.with_name(f"{stem.name}.{kind}"))
             with atomic_write(paths[-1]) as file:
@@ -81,26 +79,53 @@ def draw(figure: Figure, stem: Path) -> list[Path]:
     return paths
 
 
-def _draw_panel(axes: Any, panel: Panel, looks: list[str]) -> dict[str, Any]:
-    """Draw one panel, and return each series' line for the legend. A name's place in `looks` fixes its colour."""
-    handles = {}
-    xs = {x for points in panel.series.values() for x, _, _ in points}
-    categories = any(isinstance(x, str) for x in xs)
+def _lay_out(figure: Figure, looks: dict[str, int]) -> Any:
+    """Return a matplotlib figure with the title, the panels and one legend. Sizes are in inches."""
+    import matplotlib.figure
+
+    columns = min(figure.columns, len(figure.panels))
+    rows = math.ceil(len(figure.panels) / columns)
+    width = max((4.6 if columns <= 2 else 2.9) * columns, 7)
+    title = _wrapped(figure.title, width / 1.25)  # its letters are larger
+    names = sorted(looks, key=lambda name: looks[name])
+    labels = [_wrapped(name, width - 1) for name in names]
+    entry_width = 0.7 + max(map(_width, names)) / CHARACTERS_PER_INCH
+    legend_columns = max(1, min(4, int(width // entry_width)))
+    legend_lines = math.ceil(sum(label.count("\n") + 1 for label in labels) / legend_columns)
+    height = 2.8 * rows + 0.4 + 0.2 * (title.count("\n") + legend_lines)
+
+    canvas, lines = matplotlib.figure.Figure((width, height), layout="constrained"), {}
+    for number, panel in enumerate(figure.panels, 1):
+        heading = _wrapped(panel.title, width / columns - 0.6)
+        axes = canvas.add_subplot(rows, columns, number, title=heading, xlabel=panel.x_label, ylabel=panel.y_label)
+        lines |= _draw_panel(axes, panel, looks)
+    canvas.suptitle(title)
+    handles = [lines[name] for name in names]
+    canvas.legend(handles, labels, loc="outside lower center", ncols=legend_columns, frameon=False)
+    return canvas
+
+
+def _draw_panel(axes: Any, panel: Panel, looks: dict[str, int]) -> dict[str, Any]:
+    """Draw one panel, and return each series' line for the legend."""
+    lines = {}
+    xs = {point.x for points in panel.series.values() for point in points}
+    has_categories = any(isinstance(x, str) for x in xs)
     for name, points in panel.series.items():
-        x, y, spread = zip(*(points if categories else sorted(points)), strict=True)
-        look = looks.index(name)
-        style = {"color": f"C{look % 10}", "marker": MARKERS[look % len(MARKERS)], "markersize": 5}
-        line = "none" if categories else "-"
-        handles[name] = axes.errorbar(x, y, spread, linestyle=line, linewidth=1.2, elinewidth=0.8, **style).lines[0]
+        x, y, deviation = zip(*(points if has_categories else sorted(points)), strict=True)
+        style = {"color": f"C{looks[name] % 10}", "marker": MARKERS[looks[name] % len(MARKERS)], "markersize": 5}
+        style |= {"linestyle": "none" if has_categories else "-", "linewidth": 1.2, "elinewidth": 0.8}
+        lines[name] = axes.errorbar(x, y, deviation, **style).lines[0]
     for name, level in panel.levels.items():
-        handles[name] = axes.axhline(level, color=f"C{looks.index(name) % 10}", linestyle="--", linewidth=1)
+        colour = f"C{looks[name] % 10}"
+        lines[name] = axes.axhline(level.y, color=colour, linestyle="--", linewidth=1)
+        axes.axhspan(level.y - level.deviation, level.y + level.deviation, color=colour, alpha=0.1, linewidth=0)
     if panel.logarithmic:
         axes.set_xscale("log")
         axes.minorticks_off()
-    if panel.ticks and not categories:
-        ticks = sorted(xs)[:: -(-len(xs) // 10)]
+    if panel.tick_each_x and not has_categories:
+        ticks = sorted(xs)[:: math.ceil(len(xs) / MAX_TICKS)]
         axes.set_xticks(ticks, [f"{tick:g}" for tick in ticks])
-    return handles
+    return lines
 
 
 def _width(text: str) -> int:

@@ -6,17 +6,18 @@ import re
 import unicodedata
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from itertools import accumulate, zip_longest
+from itertools import accumulate
 
 from tabulate import tabulate
 
 Cell = str | int | float | None
+# A column is aligned to the right if each of its cells is a number, or stands in for one.
 NUMERIC = re.compile(r"[-+]?\d[^a-z]*$|.* skipped\)$|not (run|given)$|left out$|none$|$")
 LATEX = str.maketrans(
     {character: f"\\{character}" for character in "&%$#_{}"}
     | {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}", "|": r"\textbar{}"}
     | {"<": r"\textless{}", ">": r"\textgreater{}", "±": r"$\pm$", "Δ": r"$\Delta$"}
-    | {"†": r"$^\dagger$", "‡": r"$^\ddagger$"}
+    | {"†": r"$^\dagger$", "‡": r"$^\ddagger$", "§": r"$^\S$"}
 )
 
 
@@ -27,14 +28,18 @@ class Table:
     rows: list[list[str]]
     notes: list[str] = field(default_factory=list)
     bold: list[tuple[int, int]] = field(default_factory=list)  # each bold cell's row and column
-    rules: list[int] = field(default_factory=list)  # the rows that have a line above them
+    rule_above: int = 0  # the row above which LaTeX draws a line, to set the remaining rows apart
     groups: list[tuple[str, int]] = field(default_factory=list)  # headings that each span so many columns
 
     @property
     def _flat_headers(self) -> list[str]:
         """Where a format cannot span columns, a group's heading goes before the header of its first column."""
-        starts = [heading * (column == 0) for heading, span in self.groups for column in range(span)]
-        return [f"{start}: {header}" if start else header for start, header in zip_longest(starts, self.headers)]
+        headers, column = list(self.headers), 0
+        for heading, span in self.groups:
+            if heading:
+                headers[column] = f"{heading}: {headers[column]}"
+            column += span
+        return headers
 
     @property
     def _alignment(self) -> list[str]:
@@ -45,6 +50,7 @@ class Table:
         return tabulate(rows, headers, style, disable_numparse=True, colalign=self._alignment or None)
 
     def _cells(self, headers: list[str], escape: Callable[[str], str], strong: str) -> list[list[str]]:
+        """Return the headers and the rows as `escape` writes them, with the bold cells in the pattern `strong`."""
         headers, *rows = ([escape(" ".join(cell.split())) for cell in row] for row in (headers, *self.rows))
         for row, column in self.bold:
             rows[row][column] = strong % rows[row][column]
@@ -63,7 +69,8 @@ class Table:
         # The braces keep a row's first [ or * from being read as part of the line break before it.
         cells = self._cells(self.headers, _latex, r"\textbf{%s}")
         headers, *rows = ("{}" + " & ".join(row) + r" \\" for row in cells)
-        rows = ["\\midrule\n" * (place in self.rules) + row for place, row in enumerate(rows)]
+        if 0 < self.rule_above < len(rows):
+            rows.insert(self.rule_above, r"\midrule")
         lines = [
             r"\begin{table}[htbp]",
             r"\centering",

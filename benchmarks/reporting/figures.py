@@ -5,18 +5,14 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 
 from benchmarks.experiments.schema import Experiment, describe_point
-from benchmarks.experiments.variants import Variant
-from benchmarks.rendering.plots import Figure, Panel, Point
+from benchmarks.rendering.plots import Figure, Level, Panel, Point
 from benchmarks.reporting.columns import values
-from benchmarks.reporting.comparable import comparable_rows
 from benchmarks.reporting.frames import grouped
-from benchmarks.reporting.grouping import Runs, by_setting, recency, setting_of
-from benchmarks.reporting.matching import with_references
-from benchmarks.reporting.results import BROKEN, REFERENCE, Result, Row
+from benchmarks.reporting.results import BROKEN, EXTRA_INPUT, REFERENCE, Result, Row, marked
 from benchmarks.runs.records import ScoredRecord
+from common.data.validation import VALIDATION
 
-Curve = Callable[[ScoredRecord], Mapping[float, float] | Mapping[int, float]]
-Named = list[tuple[str, Figure]]  # each figure under the text that its file is named after
+Curve = Callable[[ScoredRecord], Mapping[int, float]]  # from a run to its y at each x
 DIAGNOSTICS = {
     "box precision": "pseudo-box precision (%)",
     "box recall": "pseudo-box recall (%)",
@@ -27,67 +23,28 @@ DIAGNOSTICS = {
     "detection discriminator": "detection discriminator (% right)",
     "reid discriminator": "re-ID discriminator (% right)",
 }
+MARKS = {
+    BROKEN: "Includes a broken run.",
+    REFERENCE: "Outside the papers' setting.",
+    EXTRA_INPUT: "Has extra input, as the table says.",
+}
+LOGARITHMIC_RATIO = 30  # a grid whose largest value is this many times its smallest gets a logarithmic axis
 
 
-def with_every_method(results: list[Result], groups: list[Runs]) -> list[Result]:
-    """Return `results`, and further ones for the methods that they lack in any setting.
-
-    No method is then missing from the figures because its flags, data or precision were unlike the others'.
-    """
-    results = list(results)
-    for table in by_setting(groups):
-        setting = setting_of(table[0][0])
-        while True:
-            shown = {
-                row.variant.method for result in results if result.setting == setting for row in result.rows if row.runs
-            }
-            missing = grouped((runs for runs in table if runs[0].method not in shown), lambda runs: runs[0].method)
-            if not missing:
-                break
-            plainest = [max(choices, key=lambda runs: (-len(runs[0].changes), recency(runs))) for choices in missing]
-            common = {
-                name: value
-                for name, value in plainest[0][0].changes.items()
-                if all(runs[0].changes.get(name) == value for runs in plainest)
-            }
-            variants = [
-                Variant(runs[0].method, {name: value for name, value in runs[0].changes.items() if name not in common})
-                for runs in plainest
-            ]
-            rows = [row for row in comparable_rows(variants, [[runs] for runs in plainest]) if row.runs]
-            results.append(with_references(Result(setting, common, rows), groups))
-    return results
-
-
-def overview_figures(results: list[Result]) -> Named:
-    """Return the figures that set each result's rows against each other."""
-    order = list(dict.fromkeys(row.label for result in results for row in result.rows if row.runs))
-    tested = [result for result in results if result.setting.protocol != "validation"]
-    gallery_panels = [
-        Panel(
-            result.short_title,
-            "gallery images",
-            "mAP",
-            _series(result, lambda run: run.evaluation.gallery_map),
-            logarithmic=True,
-        )
-        for result in tested
-    ]
+def overview_figures(results: list[Result]) -> list[tuple[str, Figure]]:
+    """Return the figures that set each result's rows against each other, with the text to name each file after."""
+    tested = [result for result in results if result.scenario.protocol != VALIDATION]
     figures = [
         ("accuracy-cost", _figure("Accuracy against the cost of training", tested, map(_against_time, tested))),
-        ("gallery-size", _figure("mAP in drawn galleries", tested, gallery_panels)),
+        ("gallery-size", _figure("mAP in drawn galleries", tested, map(_against_gallery_size, tested))),
     ]
     for result in results:
-        name = f"{result.short_title}-{result.setting.recipe}"
-        panels = [Panel("", "epoch", axis, _series(result, _by_epoch(key))) for key, axis in DIAGNOSTICS.items()]
-        figure = _figure(f"On the target's training images: {result.short_title}", [result], panels)
-        figures.append((f"diagnostics-{name}", replace(figure, columns=4)))
-        panels = [
-            Panel("", "step", f"validation {metric}", _series(result, _by_step(metric)), ticks=False)
-            for metric in ("mAP", "AP")
-        ]
-        figures.append((f"learning-curve-{name}", _figure(f"Learning curves: {result.short_title}", [result], panels)))
-    return [(name, replace(figure, order=order)) for name, figure in figures if figure.panels]
+        name = f"{result.short_title}-{result.scenario.recipe}"
+        figures += [(f"diagnostics-{name}", _diagnostics(result)), (f"learning-curve-{name}", _learning_curves(result))]
+    # A row keeps its colour in all figures, whether or not it is marked in each.
+    titles = list(dict.fromkeys(row.title for result in results for row in result.rows if row.runs))
+    looks = {row.marked_title: titles.index(row.title) for result in results for row in result.rows if row.runs}
+    return [(name, replace(figure, looks=looks)) for name, figure in figures if figure.panels]
 
 
 def grid_figure(experiment: Experiment, results: list[Result]) -> Figure | None:
@@ -102,71 +59,85 @@ def grid_figure(experiment: Experiment, results: list[Result]) -> Figure | None:
 def _figure(title: str, results: list[Result], panels: Iterable[Panel]) -> Figure:
     """Return the panels that have something to show, under a title that explains the bars and the marks."""
     panels = [panel for panel in panels if panel.series]
-    rows = [row for result in results for row in result.rows if row.runs]
-    counts = sorted({len(row.runs) for row in rows if row.is_trained}) or [1]
+    counts = sorted({len(row.runs) for result in results for row in result.trained_rows}) or [1]
     seeds = "One seed." if counts == [1] else f"{' or '.join(map(str, counts))} seeds, with their deviation as bars."
-    labels = [label for panel in panels for label in (*panel.series, *panel.levels)]
-    marks = {BROKEN: "Includes a broken run.", REFERENCE: "Outside the papers' setting."}
-    keys = [f"{mark} {meaning}" for mark, meaning in marks.items() if any(mark in label for label in labels)]
+    labels = "".join(label for panel in panels for label in (*panel.series, *panel.levels))
+    keys = [f"{mark} {meaning}" for mark, meaning in MARKS.items() if mark in labels]
     return Figure(" ".join([f"{title}.", seeds, *keys]), panels)
 
 
-def _point(x: float | str, ys: list[float]) -> Point:
-    return x, statistics.fmean(ys), statistics.stdev(ys) if len(ys) > 1 else 0
+def _diagnostics(result: Result) -> Figure:
+    def by_epoch(name: str) -> Curve:
+        return lambda run: {epoch: each[name] for epoch, each in enumerate(run.diagnostics, 1) if name in each}
+
+    panels = [Panel("", "epoch", label, _series(result, by_epoch(name))) for name, label in DIAGNOSTICS.items()]
+    return replace(_figure(f"On the target's training images: {result.short_title}", [result], panels), columns=4)
 
 
-def _by_epoch(name: str) -> Curve:
-    return lambda record: {
-        epoch: figures[name] for epoch, figures in enumerate(record.diagnostics, 1) if name in figures
-    }
+def _learning_curves(result: Result) -> Figure:
+    def by_step(metric: str) -> Curve:
+        return lambda run: {point.step: getattr(point.metrics, metric) for point in run.validation}
+
+    labels = {"mAP": "validation mAP", "AP": "validation AP of the detector"}
+    panels = [Panel("", "step", label, _series(result, by_step(metric))) for metric, label in labels.items()]
+    return _figure(f"Learning curves: {result.short_title}", [result], panels)
 
 
-def _by_step(metric: str) -> Curve:
-    return lambda record: {point.step: getattr(point.metrics, metric) for point in record.validation}
-
-
-def _series(result: Result, curve: Curve) -> dict[str, list[Point]]:
-    series = {}
-    for row in result.rows:
-        if points := [point for run in row.runs for point in curve(run).items()]:
-            at_each_x = grouped(points, lambda point: point[0])
-            series[row.label] = [_point(same[0][0], [y for _, y in same]) for same in at_each_x]
-    return series
-
-
-def _levels(rows: Iterable[Row]) -> dict[str, float]:
-    return {row.label: statistics.fmean(values("mAP", row.runs)) for row in rows if row.runs}
+def _against_gallery_size(result: Result) -> Panel:
+    series = _series(result, lambda run: run.evaluation.gallery_map)
+    return Panel(result.short_title, "gallery images", "mAP", series, logarithmic=True)
 
 
 def _against_time(result: Result) -> Panel:
+    """Rows that were not trained here have no time, and are drawn as level lines."""
+    rows = [row for row in result.rows if row.runs]
     series = {
-        row.label: [_point(statistics.fmean(seconds), values("mAP", row.runs))]
-        for row in result.rows
+        row.marked_title: [Point(statistics.fmean(seconds), *_level(values("mAP", row.runs)))]
+        for row in rows
         if (seconds := values("s/iter", row.runs))
     }
-    levels = _levels(row for row in result.rows if row.label not in series)
-    return Panel(result.short_title, f"seconds a step ({result.example.hardware})", "mAP", series, levels, ticks=False)
+    levels = _levels(row for row in rows if row.marked_title not in series)
+    x_label = f"seconds a step ({result.example.hardware})"
+    return Panel(result.short_title, x_label, "mAP", series, levels, tick_each_x=False)
 
 
 def _against_setting(experiment: Experiment, result: Result, setting: str) -> Panel:
-    """A grid over several settings gets a line for each combination of the others."""
+    """A grid over several settings gets a line for each combination of the other settings."""
 
     def line_of(row: Row) -> str:
-        entry = experiment.rows[row.variant.row]
-        others = {name: value for name, value in row.variant.point.items() if name != setting}
-        name = entry.label or Row(Variant(row.variant.method, entry.settings), row.runs).title
+        assert row.variant.entry is not None
+        name = experiment.rows[row.variant.entry].label or row.title_without_grid
+        others = {other: value for other, value in row.variant.point.items() if other != setting}
         return f"{name}, {describe_point(others)}" if others else name
 
     rows = [row for row in result.rows if row.runs and setting in row.variant.point]
     xs = [row.variant.point[setting] for row in rows]
-    numeric = all(isinstance(x, int | float) and not isinstance(x, bool) for x in xs)
+    numeric = all(type(x) in (int, float) for x in xs)
     series = {}
     for line in grouped(rows, line_of):
-        label = line_of(line[0]) + f" {BROKEN}" * any(run.flaws for row in line for run in row.runs)
-        places = [row.variant.point[setting] for row in line]
-        series[label] = [
-            _point(x if numeric else str(x), values("mAP", row.runs)) for x, row in zip(places, line, strict=True)
-        ]
-    levels = _levels(row for row in result.rows if not row.variant.point)
-    spans_decades = numeric and bool(xs) and min(xs) > 0 and max(xs) >= 30 * min(xs)
-    return Panel(result.short_title, setting.replace("_", " "), "mAP", series, levels, logarithmic=spans_decades)
+        points = []
+        for row in line:
+            x = row.variant.point[setting]
+            points.append(Point(x if numeric else str(x), *_level(values("mAP", row.runs))))
+        series[marked(line_of(line[0]), [run for row in line for run in row.runs])] = points
+    levels = _levels(row for row in result.rows if row.runs and not row.variant.point)
+    logarithmic = numeric and bool(xs) and min(xs) > 0 and max(xs) >= LOGARITHMIC_RATIO * min(xs)
+    return Panel(result.short_title, setting.replace("_", " "), "mAP", series, levels, logarithmic=logarithmic)
+
+
+def _series(result: Result, curve: Curve) -> dict[str, list[Point]]:
+    """Return each row's curve, as the mean over its seeds at each x."""
+    series = {}
+    for row in result.rows:
+        if points := [point for run in row.runs for point in curve(run).items()]:
+            at_each_x = grouped(points, lambda point: point[0])
+            series[row.marked_title] = [Point(same[0][0], *_level([y for _, y in same])) for same in at_each_x]
+    return series
+
+
+def _levels(rows: Iterable[Row]) -> dict[str, Level]:
+    return {row.marked_title: _level(values("mAP", row.runs)) for row in rows}
+
+
+def _level(by_seed: list[float]) -> Level:
+    return Level(statistics.fmean(by_seed), statistics.stdev(by_seed) if len(by_seed) > 1 else 0)

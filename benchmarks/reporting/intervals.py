@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from benchmarks.reporting.grouping import Runs, is_reference, same_test, stands_apart
+from benchmarks.reporting.grouping import Runs, needs_no_source, same_test, was_trained
 
 DRAWS = 2000
 
@@ -14,10 +14,10 @@ class Difference:
     mean: float
     low: float  # the ends of the 95% interval
     high: float
-    seeds: int  # of the side that has fewer
+    seeds: int  # the number of seeds on the side that has fewer
 
     def __str__(self) -> str:
-        mean, low, high = (f"{round(value, 1) + 0:+.1f}" for value in (self.mean, self.low, self.high))
+        mean, low, high = (f"{value:+z.1f}" for value in (self.mean, self.low, self.high))
         return f"{mean} [{low}, {high}]"
 
     @property
@@ -26,33 +26,40 @@ class Difference:
         return self.seeds > 1 and self.low > 0
 
 
+def depends_on_seed(runs: Runs) -> bool:
+    """Return whether another seed would give another result. It would not for a method that trains nothing."""
+    return was_trained(runs[0]) or not needs_no_source(runs[0])
+
+
 def difference(runs: Runs, others: Runs) -> Difference | None:
     """Return the mAP of `runs` less that of `others`, or None if they have no test split or no seed in common.
 
-    Identities and seeds are drawn with replacement, and both sides get the same identities. They get the same seeds
-    too, from those that both have, unless one side was not trained here: its seeds mean nothing to the other.
+    Identities and seeds are drawn with replacement, and both sides get the same identities. If both were trained on
+    the same source, they also get the same seeds, from those that both have. Otherwise the seeds of one side mean
+    nothing to the other, and each side draws its own.
     """
     runs, others = ([run for run in side if run.evaluation.identity_ap] for side in (runs, others))
     if not runs or not others or not same_test(runs[0], others[0]):
         return None
-    paired = not (stands_apart(runs[0]) or stands_apart(others[0]))
-    if paired:
-        if not (shared := {run.seed for run in runs} & {run.seed for run in others}):
+    same_seeds = was_trained(runs[0]) and was_trained(others[0]) and runs[0].source == others[0].source
+    if same_seeds:
+        shared = {run.seed for run in runs} & {run.seed for run in others}
+        if not shared:
             return None
         runs, others = ([run for run in side if run.seed in shared] for side in (runs, others))
-    ours, theirs = (np.array([run.evaluation.identity_ap for run in side]) for side in (runs, others))
+    ours, theirs = (np.array([run.evaluation.identity_ap for run in side]) for side in (runs, others))  # (seeds, ids)
     queries = np.array(runs[0].evaluation.identity_queries)
-    rng = np.random.RandomState(0)  # whose stream numpy keeps from release to release
+    rng = np.random.RandomState(0)  # numpy keeps this generator's stream from release to release
 
     def draw(count: int) -> np.ndarray:
-        """Return (DRAWS, count): each item's share of each draw."""
+        """Return each item's share of each draw, of shape (DRAWS, count)."""
         return rng.multinomial(count, np.full(count, 1 / count), DRAWS) / count
 
-    our_seeds, weights = draw(len(ours)), draw(len(queries)) * queries
-    their_seeds = our_seeds if paired else draw(len(theirs))
+    our_seeds = draw(len(ours))
+    weights = draw(len(queries)) * queries
+    their_seeds = our_seeds if same_seeds else draw(len(theirs))
     drawn = np.average(our_seeds @ ours - their_seeds @ theirs, axis=1, weights=weights)
     low, high = np.percentile(drawn, [2.5, 97.5]).tolist()
     mean = float(np.average(ours.mean(0) - theirs.mean(0), weights=queries))
-    # A reference that trains nothing has no noise of training, so its one run is as good as many.
-    noisy = [len(side) for side in (runs, others) if side[0].steps or not is_reference(side[0])]
-    return Difference(mean, low, high, min(noisy, default=1))
+    seeds = min((len(side) for side in (runs, others) if depends_on_seed(side)), default=1)
+    return Difference(mean, low, high, seeds)

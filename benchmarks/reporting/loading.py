@@ -1,6 +1,6 @@
 """Reading everything that the commands have left under a folder of runs."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import TypeVar
@@ -8,7 +8,7 @@ from typing import TypeVar
 from benchmarks.experiments.swept import SUFFIX, SweptExperiment
 from benchmarks.profiling.cost_records import CostRecord
 from benchmarks.runs.records import Record, Stored
-from common.runtime.errors import UserError
+from common.runtime.errors import UserError, some
 from common.runtime.progress import log
 
 StoredT = TypeVar("StoredT", bound=Stored)
@@ -20,6 +20,35 @@ class Loaded:
     costs: list[CostRecord]
     experiments: list[SweptExperiment]
     damaged: list[str]  # each file that could not be read, relative to the folder, and why
+
+    @property
+    def notes(self) -> list[str]:
+        """What every table of measured figures has to say about the folder."""
+        return [f"Damaged, and so left out: {some(self.damaged)}."] if self.damaged else []
+
+    def under(self, protocol: str) -> "Loaded":
+        """Return the same with every run's scores under this protocol. Runs that have none are left out."""
+        records = {folder: scored for folder, record in self.records.items() if (scored := _under(protocol, record))}
+        if not records:
+            known = {record.evaluation.protocol for record in self.records.values() if record.evaluation}
+            known |= {name for record in self.records.values() for name in record.other_protocols}
+            raise UserError(f"no run has scores under '{protocol}'. They have {some(sorted(known), 20) or 'none'}.")
+        if lacking := [folder for folder in self.records if folder not in records]:
+            log.info("Left out, since they have no scores under %s: %s", protocol, some(lacking))
+        experiments = []
+        for swept in self.experiments:
+            predictions = [scored for record in swept.predictions if (scored := _under(protocol, record))]
+            experiments.append(swept.model_copy(update={"predictions": predictions}))
+        return replace(self, records=records, experiments=experiments)
+
+
+def _under(protocol: str, record: Record) -> Record | None:
+    if record.evaluation and record.evaluation.protocol == protocol:
+        return record
+    if (scores := record.other_protocols.get(protocol)) is None:
+        return None
+    data = record.data.model_copy(update={"test": scores.test})
+    return record.model_copy(update={"metrics": scores.metrics, "evaluation": scores.evaluation, "data": data})
 
 
 def load_records(folder: Path) -> Loaded:

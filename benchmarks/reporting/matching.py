@@ -1,4 +1,4 @@
-"""Finding an experiment's runs among the records."""
+"""Finding a built-in experiment's runs among the records, by their settings."""
 
 import json
 from dataclasses import replace
@@ -6,133 +6,133 @@ from functools import cache
 from typing import Any
 
 from benchmarks.experiments.schema import Experiment
-from benchmarks.experiments.swept import PlannedRow, SweptExperiment
 from benchmarks.experiments.variants import GPU_RECIPES, Variant
 from benchmarks.reporting.comparable import comparable_rows, why_left_out
 from benchmarks.reporting.frames import grouped
 from benchmarks.reporting.grouping import (
     Runs,
-    Setting,
-    by_setting,
-    is_reference,
+    Scenario,
+    by_scenario,
+    needs_no_source,
     recency,
     same_test,
-    setting_of,
-    stands_apart,
+    scenario_of,
+    was_trained,
 )
 from benchmarks.reporting.results import Result, Row
 from benchmarks.runs.records import ScoredRecord
 from common.data.validation import VALIDATION
-from common.runtime.errors import UserError
 from common.training.recipes import Transfer
-from methods import find_method
+from methods import METHODS, find_method
+
+Flags = dict[str, Any]
 
 
 def built_in_results(experiment: Experiment, groups: list[Runs]) -> list[Result]:
-    """Return a result for each setting, and each set of further flags, under which two or more rows were run."""
+    """Return a result for each scenario, and each set of flags, under which two or more of the rows were run."""
+    return [
+        with_references(result, groups)
+        for scenario, in_scenario in by_scenario(groups).items()
+        if _has_table_for(experiment, scenario)
+        for result in _results_for(experiment, scenario, in_scenario, groups)
+    ]
+
+
+def _has_table_for(experiment: Experiment, scenario: Scenario) -> bool:
+    if experiment.other_methods and scenario.source is None:
+        return False
+    recipe = scenario.recipe if scenario.recipe in GPU_RECIPES else "small"
+    return recipe in experiment.table_for and (scenario.protocol == VALIDATION) == (experiment.protocol == VALIDATION)
+
+
+def _results_for(
+    experiment: Experiment, scenario: Scenario, in_scenario: list[Runs], groups: list[Runs]
+) -> list[Result]:
+    example = in_scenario[0][0]
+    trained = in_scenario + [runs for runs in groups if _is_same_on_both_schedules(runs[0], scenario)]
+    guests = [runs for runs in groups if _may_be_guest(runs[0], scenario)]
+    variants = experiment.variants_among(list(dict.fromkeys(runs[0].method for runs in trained)))
+    variants = [variant for variant in variants if variant.runs_for(example.recipe, example.recipe_column)]
+    varied = {name for variant in experiment.variants for name in variant.settings}
+
     results = []
-    for table in by_setting(groups):
-        example = table[0][0]
-        setting = setting_of(example)
-        if (setting.recipe if setting.recipe in GPU_RECIPES else "small") not in experiment.table_for:
-            continue
-        if (setting.protocol == VALIDATION) != (experiment.protocol == VALIDATION):
-            continue
-        pool = table + [runs for runs in groups if _on_both_schedules(runs[0], setting)]
-        variants = experiment.variants_among(list(dict.fromkeys(runs[0].method for runs in pool)))
-        variants = [variant for variant in variants if variant.runs_for(setting.recipe, example.recipe_column)]
-        varied = {name for variant in experiment.variants for name in variant.settings}
-        flag_sets = {json.dumps(_further_flags(runs[0], varied), sort_keys=True) for runs in table}
-        for flags in map(json.loads, sorted(flag_sets, key=lambda text: (len(text), text))):
-            candidates = [[runs for runs in pool if _fits(runs[0], variant, flags)] for variant in variants]
-            used = [_further_flags(fitting[0][0], varied) for fitting in candidates if fitting]
-            # Flags that reach only one row are that row's ablation, and not another setting for the whole table.
-            if flags in used and sum(bool(row_flags) == bool(flags) for row_flags in used) > 1:
-                rows = comparable_rows(variants, candidates)
-                rows = [row for row in rows if row.runs or row.left_out or row.variant.row < len(experiment.rows)]
-                results.append(with_references(Result(setting, flags, rows), groups))
+    for flags in _flag_sets(in_scenario, varied):
+        fitting = [[runs for runs in trained + guests if _fits(runs[0], variant, flags)] for variant in variants]
+        examples = [choices[0][0] for choices in fitting if choices]
+        if scenario.source is None:  # the table is worth having only if it compares runs that take no source
+            examples = [run for run in examples if was_trained(run)]
+        flags_of_rows = [_flags_of(run, varied) for run in examples]
+        # Flags that reach only one row are that row's ablation, and not a variation of the whole table.
+        rows_reached = sum(bool(row_flags) == bool(flags) for row_flags in flags_of_rows)
+        if flags in flags_of_rows and rows_reached > 1:
+            rows = comparable_rows(variants, fitting)
+            # A method that the experiment does not name gets no row just to say that it was not run.
+            rows = [row for row in rows if row.runs or row.left_out or row.variant.entry is not None]
+            results.append(Result(scenario, flags, rows))
     return results
 
 
-def file_results(swept: SweptExperiment, groups: list[Runs]) -> list[Result]:
-    """Return a result for each direction of an experiment file, from the runs of its last sweep or newer ones."""
-    results = []
-    for planned in swept.directions:
-        identities = {identity for row in planned for identity in row.identities}
-        examples = [run for runs in groups for run in runs if run.identity in identities]
-        if not examples:
-            continue
-        example = min(examples, key=stands_apart)
-        setting = replace(setting_of(example), recipe=swept.experiment.recipe or example.recipe)
-        current, outdated = zip(*(_current_runs(swept, row, setting, groups) for row in planned), strict=True)
-        rows = comparable_rows([row.variant for row in planned], list(current))
-        for place, row in enumerate(rows):
-            reasons = [why_left_out(runs, row.runs, set()) if row.runs else _outdated(runs) for runs in outdated[place]]
-            rows[place] = replace(row, left_out=row.left_out + reasons)
-        results.append(with_references(Result(setting, {}, rows), groups))
-    return results
-
-
-def _current_runs(
-    swept: SweptExperiment, row: PlannedRow, setting: Setting, groups: list[Runs]
-) -> tuple[list[Runs], list[Runs]]:
-    """Return the row's groups of runs that the sweep asked for or that came after it, and then the outdated ones."""
-    current, outdated = [], []
-    for group in groups:
-        runs = [run for run in group if run.seed < swept.experiment.seeds or run.identity in row.identities]
-        if any(run.identity in row.identities for run in runs):
-            current.append(runs)
-        elif runs and row.config and runs[0].method == row.variant.method and setting_of(runs[0]) == setting:
-            settings = runs[0].settings
-            if all(settings.get(name) == value for name, value in row.config.items() if name != "precision"):
-                is_newer = any(run.code and run.finished_at and run.finished_at > swept.swept_at for run in runs)
-                (current if is_newer else outdated).append(runs)
-    return current, outdated
-
-
-def _outdated(runs: Runs) -> str:
-    return f"{len(runs)} older run{'s' * (len(runs) > 1)} with other code, data or precision than the sweep's"
-
-
-def with_references(result: Result, groups: list[Runs]) -> Result:
-    """Return the result with a row for each reference method that was scored on its test split, as the last rows."""
-    named, example = {row.variant.method for row in result.rows}, result.example
-    references = [runs for runs in groups if is_reference(runs[0]) and same_test(runs[0], example)]
-    rows = list(result.rows)
-    for choices in grouped((runs for runs in references if runs[0].method not in named), lambda runs: runs[0].method):
-        runs = max(choices, key=lambda runs: (runs[0].recipe == example.recipe, -len(runs[0].changes), recency(runs)))
-        run = runs[0]
-        versions = [other for other in choices if (other[0].recipe, other[0].changes) == (run.recipe, run.changes)]
-        reasons = [why_left_out(other, runs, set()) for other in versions if other is not runs]
-        rows.append(Row(Variant(run.method, run.changes, name=run.method, row=-1), runs, reasons))
-    return replace(result, rows=sorted(rows, key=lambda row: row.is_reference))
-
-
-def _further_flags(record: ScoredRecord, varied: set[str]) -> dict[str, Any]:
+def _flags_of(record: ScoredRecord, varied: set[str]) -> Flags:
+    """Return the run's departures from its recipe, apart from the settings that the experiment varies."""
     return {name: value for name, value in record.changes.items() if name not in varied}
 
 
-def _fits(record: ScoredRecord, variant: Variant, flags: dict[str, Any]) -> bool:
+def _flag_sets(groups: list[Runs], varied: set[str]) -> list[Flags]:
+    """Return each set of flags that any of the runs has, with the shortest first."""
+    texts = {json.dumps(_flags_of(runs[0], varied), sort_keys=True) for runs in groups}
+    return [json.loads(text) for text in sorted(texts, key=lambda text: (len(text), text))]
+
+
+def _fits(record: ScoredRecord, variant: Variant, flags: Flags) -> bool:
     """Return whether the record has the variant's settings and those of `flags` that it can have, and no others."""
     if record.method != variant.method:
         return False
-    settings = record.settings
+    settings = record.settings if was_trained(record) else record.config
     wanted = {name: value for name, value in flags.items() if name in settings} | variant.settings
     return all(settings.get(name) == value for name, value in wanted.items()) and record.changes.keys() <= wanted.keys()
 
 
-def _on_both_schedules(record: ScoredRecord, setting: Setting) -> bool:
-    """Return whether the record was made under the other of `paper` and `equal`, and is the same run under both."""
-    if {record.recipe, setting.recipe} != set(GPU_RECIPES) or stands_apart(record):
+def _may_be_guest(record: ScoredRecord, scenario: Scenario) -> bool:
+    """Return whether the record is of a method without a source that a row of this scenario could name."""
+    if not needs_no_source(record) or (other := scenario_of(record)) == scenario:
         return False
-    return replace(setting_of(record), recipe=setting.recipe) == setting and not has_own_schedule(record.method)
+    same_scoring = (other.target, other.protocol, other.options) == (
+        scenario.target,
+        scenario.protocol,
+        scenario.options,
+    )
+    return same_scoring and other.recipe in (None, scenario.recipe)
+
+
+def _is_same_on_both_schedules(record: ScoredRecord, scenario: Scenario) -> bool:
+    """Return whether the record was made under the other of `paper` and `equal`, and is the same run under both."""
+    if {record.recipe, scenario.recipe} != set(GPU_RECIPES):
+        return False
+    return replace(scenario_of(record), recipe=scenario.recipe) == scenario and not has_own_schedule(record.method)
 
 
 @cache
 def has_own_schedule(method: str) -> bool:
-    """Return whether `paper` and `equal` differ for a method. One that cannot be imported here is assumed to."""
-    try:
-        recipe = find_method(method).recipe
-    except UserError:
+    """Return whether `paper` and `equal` differ for a method. They are taken to for one from outside the package."""
+    if method not in METHODS:
         return True
+    recipe = find_method(method).recipe
     return any(recipe("paper", transfer) != recipe("equal", transfer) for transfer in (Transfer(2, 1), Transfer(1, 2)))
+
+
+def with_references(result: Result, groups: list[Runs]) -> Result:
+    """Return the result with a row for each further method that takes no source and was scored on its test split."""
+    named, example = {row.variant.method for row in result.rows}, result.example
+    references = [
+        runs
+        for runs in groups
+        if needs_no_source(runs[0]) and runs[0].method not in named and same_test(runs[0], example)
+    ]
+    rows = list(result.rows)
+    for choices in grouped(references, lambda runs: runs[0].method):
+        runs = max(choices, key=lambda runs: (runs[0].recipe == example.recipe, -len(runs[0].changes), recency(runs)))
+        run = runs[0]
+        versions = [other for other in choices if (other[0].recipe, other[0].changes) == (run.recipe, run.changes)]
+        left_out = [why_left_out(other, runs, set()) for other in versions if other is not runs]
+        rows.append(Row(Variant(run.method, run.changes, name=run.method), runs, left_out, is_guest=True))
+    return replace(result, rows=rows)

@@ -2,53 +2,66 @@
 
 import hashlib
 import re
-from collections import defaultdict
+from functools import cache
+from typing import NamedTuple
 
 from benchmarks.runs.records import ScoredRecord
 
-Place = tuple[str | None, str | None]  # a dataset's name, and where it lay if the record says so
 MAX_STEM_BYTES = 200  # file systems allow 255, and a suffix follows
+
+
+class Named(NamedTuple):
+    """A dataset as a record names it."""
+
+    name: str | None  # None for the source of a run that takes none
+    place: str | None  # where it lay, if the record says so
 
 
 def with_dataset_names(records: list[ScoredRecord]) -> list[ScoredRecord]:
     """Return the records, which must come oldest first, with `source` and `target` as the tables show them."""
-    places: list[list[Place]] = []
-    last_seen: dict[tuple, int] = {}
-    for index, record in enumerate(records):
-        content, now = (record.data.source, record.target_pool, record.data.test), list(_places(record))
-        if content in last_seen and (before := places[last_seen[content]]) != now:  # the same data has moved
-            moved = dict(zip(before, now, strict=True))
-            places = [[moved.get(place, place) for place in pair] for pair in places]
-        last_seen[content] = index
-        places.append(now)
-    newest_name = {where: name for pair in places for name, where in pair if where}
-    namesakes = defaultdict(set)
-    for where, name in newest_name.items():
-        namesakes[name].add(where)
+    pairs = _following_moves(records)
+    newest_name = {place: name for pair in pairs for name, place in pair if place}
 
-    def shown(name: str | None, where: str | None) -> str | None:
-        if where is None:
+    @cache
+    def shown(dataset: Named) -> str | None:
+        if dataset.place is None:
+            return dataset.name
+        name = newest_name[dataset.place]
+        namesakes = [place for place in newest_name if newest_name[place] == name]
+        if len(namesakes) == 1:
             return name
-        if len(namesakes[name := newest_name[where]]) == 1:
-            return name
-        paths = [_without_hashes(other) for other in namesakes[name]]
-        return _without_hashes(where) if len(set(paths)) == len(paths) else where
+        folders_differ = len(set(map(_without_hashes, namesakes))) == len(namesakes)
+        return _without_hashes(dataset.place) if folders_differ else dataset.place
 
     return [
-        record.model_copy(update={"source": shown(*source), "target": shown(*target)})
-        for record, (source, target) in zip(records, places, strict=True)
+        record.model_copy(update={"source": shown(source), "target": shown(target)})
+        for record, (source, target) in zip(records, pairs, strict=True)
     ]
 
 
-def _places(record: ScoredRecord) -> tuple[Place, Place]:
+def _following_moves(records: list[ScoredRecord]) -> list[list[Named]]:
+    """Return each record's source and target. Data that a later record found in another place is given that place."""
+    pairs: list[list[Named]] = []
+    last_with_content: dict[tuple, int] = {}
+    for index, record in enumerate(records):
+        content, pair = (record.data.source, record.target_pool, record.data.test), _datasets(record)
+        if content in last_with_content and (earlier := pairs[last_with_content[content]]) != pair:
+            moved = dict(zip(earlier, pair, strict=True))
+            pairs = [[moved.get(dataset, dataset) for dataset in each] for each in pairs]
+        last_with_content[content] = index
+        pairs.append(pair)
+    return pairs
+
+
+def _datasets(record: ScoredRecord) -> list[Named]:
     source, target = record.source_place, record.target_place
     if target is None and record.source == record.target:  # in format 1, only their content tells them apart
         source, target = f"{record.source} ({record.data.source:.6})", f"{record.target} ({record.data.test:.6})"
-    return (record.source, source), (record.target, target)
+    return [Named(record.source, source), Named(record.target, target)]
 
 
-def _without_hashes(where: str) -> str:
-    return re.sub(r"@[0-9a-f]{8}\b", "", where)
+def _without_hashes(place: str) -> str:
+    return re.sub(r"@[0-9a-f]{8}\b", "", place)
 
 
 def file_stem(text: str, taken: set[str]) -> str:

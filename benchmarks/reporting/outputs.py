@@ -33,7 +33,8 @@ class Outputs:
         """Write Markdown, LaTeX and CSV, and return the tables. Without `numbers`, the CSV has their cells as text."""
         if not tables:
             return []
-        tables = [replace(table, notes=table.notes + self.notes * measured) for table in tables]
+        if measured:
+            tables = [replace(table, notes=table.notes + self.notes) for table in tables]
         rows = numbers or [
             {"title": table.title, **dict(zip(table.headers, row, strict=True))}
             for table in tables
@@ -50,18 +51,23 @@ class Outputs:
             self.files.add(f"{stem}.{suffix}")
         return tables
 
-    def figure(self, stem: str, figure: Figure | None) -> None:
-        if figure is not None:
-            self.files |= {path.name for path in draw(figure, self.folder / stem)}
+    def figure(self, stem: str, figure: Figure) -> None:
+        self.files |= {path.name for path in draw(figure, self.folder / stem)}
 
-    def finish(self, whole: bool) -> None:
-        """After a `whole` report, delete what earlier ones wrote and this one did not, lest it pass for current."""
-        index = self.folder / INDEX
-        with reading(index, "list of files"):
-            earlier = set(index.read_text("utf-8", "surrogateescape").split("\n")) - {""} if index.exists() else set()
-        if whole:
-            for path in self.folder.iterdir() if earlier else ():
-                if path.name in earlier - self.files:
-                    with writing(path):
-                        path.unlink()
-        write_text(index, "".join(f"{name}\n" for name in sorted(self.files if whole else self.files | earlier)))
+    def finish(self, delete_stale: bool) -> None:
+        """Update the list of written files.
+
+        With `delete_stale`, the files that earlier reports wrote and this one did not are deleted, since they would
+        pass for current ones.
+        """
+        index, earlier = self.folder / INDEX, set()
+        if index.exists():
+            with reading(index, "list of files"):
+                earlier = set(index.read_text("utf-8", "surrogateescape").split("\n"))
+            earlier &= {path.name for path in self.folder.iterdir()}
+        if delete_stale:
+            for name in earlier - self.files:
+                with writing(self.folder / name):
+                    (self.folder / name).unlink()
+            earlier = set()
+        write_text(index, "".join(f"{name}\n" for name in sorted(self.files | earlier)))

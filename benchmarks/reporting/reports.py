@@ -10,11 +10,13 @@ from benchmarks.reporting.claims import claim_tables
 from benchmarks.reporting.comparison import comparison_numbers, comparison_tables
 from benchmarks.reporting.cost_claims import cost_claim_tables
 from benchmarks.reporting.cost_tables import cost_tables
-from benchmarks.reporting.figures import grid_figure, overview_figures, with_every_method
-from benchmarks.reporting.grouping import arrange
+from benchmarks.reporting.figures import grid_figure, overview_figures
+from benchmarks.reporting.file_matching import file_results
+from benchmarks.reporting.grouping import group_seeds
 from benchmarks.reporting.loading import Loaded
-from benchmarks.reporting.matching import built_in_results, file_results
+from benchmarks.reporting.matching import built_in_results
 from benchmarks.reporting.outputs import Outputs
+from benchmarks.reporting.overview import with_every_method
 from benchmarks.reporting.published import published_tables
 from benchmarks.reporting.results import Result
 from benchmarks.reporting.studies import study_numbers, study_tables
@@ -24,40 +26,38 @@ from common.runtime.progress import log
 
 def write_report(loaded: Loaded, out: Path) -> list[Table]:
     """Write everything into `out`, and return the tables of all runs, of the costs and of the experiment files."""
-    outputs, records = _outputs(loaded, out), list(loaded.records.values())
-    from_files = _write_files(loaded, loaded.experiments, outputs)  # first, so that each gets its file's name
+    outputs, records = Outputs(out, loaded.notes), list(loaded.records.values())
     if unscored := [folder for folder, record in loaded.records.items() if not record.metrics]:
         log.info("In no table, since their targets have nothing to score on: %s", some(unscored))
-    shown = outputs.tables(outputs.reserve("comparison"), comparison_tables(records), comparison_numbers(records))
-    shown += outputs.tables(outputs.reserve("cost"), cost_tables(loaded.costs))
+    of_files = _write_files(loaded, loaded.experiments, outputs)  # first, so that each gets its file's name
+    of_runs = outputs.tables(outputs.reserve("comparison"), comparison_tables(records), comparison_numbers(records))
+    of_costs = outputs.tables(outputs.reserve("cost"), cost_tables(loaded.costs))
     outputs.tables(outputs.reserve("published"), published_tables(), measured=False)
-
-    groups = arrange(records)
-    studies = {name: (experiment, built_in_results(experiment, groups)) for name, experiment in EXPERIMENTS.items()}
-    claims = claim_tables(list(studies.values())) + cost_claim_tables(list(EXPERIMENTS.values()), loaded.costs)
-    outputs.tables(outputs.reserve("claims"), claims)
-    for name, (experiment, results) in studies.items():
-        _write_study(outputs.reserve(name), experiment, results, outputs)
-    of_all_methods = [
-        result for experiment, results in studies.values() if experiment.other_methods for result in results
-    ]
-    for name, figure in overview_figures(with_every_method(of_all_methods, groups)):
-        outputs.figure(outputs.reserve(name), figure)
-    outputs.finish(whole=True)
-    return shown + from_files
+    _write_built_in(loaded, outputs)
+    outputs.finish(delete_stale=True)
+    return of_runs + of_costs + of_files
 
 
 def write_file_reports(loaded: Loaded, experiments: list[SweptExperiment], out: Path) -> list[Table]:
     """Write only the tables and figures of these experiment files, and return the tables."""
-    outputs = _outputs(loaded, out)
+    outputs = Outputs(out, loaded.notes)
     tables = _write_files(loaded, experiments, outputs)
-    outputs.finish(whole=False)
+    outputs.finish(delete_stale=False)
     return tables
 
 
-def _outputs(loaded: Loaded, out: Path) -> Outputs:
-    notes = [f"Damaged, and so left out: {some(loaded.damaged)}."] if loaded.damaged else []
-    return Outputs(out, notes)
+def _write_built_in(loaded: Loaded, outputs: Outputs) -> None:
+    groups = group_seeds(loaded.records.values())
+    studies = {name: (experiment, built_in_results(experiment, groups)) for name, experiment in EXPERIMENTS.items()}
+    claims = claim_tables(list(studies.values())) + cost_claim_tables(list(EXPERIMENTS.values()), loaded.costs)
+    outputs.tables(outputs.reserve("claims"), claims)
+    of_all_methods = []
+    for name, (experiment, results) in studies.items():
+        _write_study(outputs.reserve(name), experiment, results, outputs)
+        if experiment.other_methods:
+            of_all_methods += results
+    for name, figure in overview_figures(with_every_method(of_all_methods, groups)):
+        outputs.figure(outputs.reserve(name), figure)
 
 
 def _write_files(loaded: Loaded, experiments: list[SweptExperiment], outputs: Outputs) -> list[Table]:
@@ -66,9 +66,9 @@ def _write_files(loaded: Loaded, experiments: list[SweptExperiment], outputs: Ou
     tables = []
     for stem, swept in zip(stems, newest_first, strict=True):
         experiment = swept.experiment
-        results = file_results(swept, arrange([*loaded.records.values(), *swept.predictions]))
+        results = file_results(swept, group_seeds([*loaded.records.values(), *swept.predictions]))
         if not results:
-            log.info("The experiment %s has no table, since none of its runs has scores yet", swept.name)
+            log.info("The experiment %s has no table, since none of its runs has scores to show", swept.name)
         claims = claim_tables([(experiment, results)]) + cost_claim_tables([experiment], loaded.costs)
         tables += _write_study(stem, experiment, results, outputs)
         tables += outputs.tables(outputs.reserve(f"{stem}-claims"), claims)
@@ -78,6 +78,7 @@ def _write_files(loaded: Loaded, experiments: list[SweptExperiment], outputs: Ou
 
 
 def _write_study(stem: str, experiment: Experiment, results: list[Result], outputs: Outputs) -> list[Table]:
-    outputs.figure(stem, grid_figure(experiment, results))
-    numbers = [row for result in results for row in study_numbers(experiment, result)]
+    if figure := grid_figure(experiment, results):
+        outputs.figure(stem, figure)
+    numbers = [line for result in results for line in study_numbers(experiment, result)]
     return outputs.tables(stem, study_tables(experiment, results), numbers)

@@ -9,8 +9,9 @@ from typing import Any
 from benchmarks.runs import provenance
 from benchmarks.runs.flaws import labelling_flaws, schedule_flaws
 from benchmarks.runs.job import Job
-from benchmarks.runs.records import Cost, Evaluation, Metrics, Record
-from benchmarks.runs.scoring import by_identity, write_query_table
+from benchmarks.runs.protocol_scores import score_other_protocols, summarise
+from benchmarks.runs.records import Cost, Record
+from benchmarks.runs.scoring import write_query_table
 from common.data.images import image_info
 from common.evaluation.metrics import score
 from common.evaluation.predictions import Predictions
@@ -45,6 +46,7 @@ def record_trained(
             *labelling_flaws(progress.pseudo_boxes, progress.forced_boxes),
             *progress.flaws,
         ],
+        extra_input=getattr(method, "extra_input", None),
         cost=Cost(
             parameters=parameters(method),
             inference_parameters=inference_parameters(method.detector),
@@ -88,7 +90,7 @@ def record_untrained(job: Job, folder: Path, pipeline: Pipeline) -> Record:
 
 def _record(job: Job, folder: Path, predictions: Predictions | None, bn_branch: str, **fields: Any) -> Record:
     setup = job.setup
-    metrics, evaluation = _score(job, folder, predictions, bn_branch)
+    fields |= _score(job, folder, predictions, bn_branch)
     for role, dataset in (("source", job.source), ("target", job.target)):
         if dataset and (drawn := dataset.drawn()):
             write_text(folder / f"{role}-split.json", json.dumps(drawn))
@@ -106,8 +108,6 @@ def _record(job: Job, folder: Path, predictions: Predictions | None, bn_branch: 
         changes=setup.changes(job.settings),
         config=job.settings,
         world_size=distributed.world_size(),
-        metrics=metrics,
-        evaluation=evaluation,
         data=job.data,
         versions=provenance.versions(),
         hardware=setup.runtime.hardware,
@@ -119,24 +119,13 @@ def _record(job: Job, folder: Path, predictions: Predictions | None, bn_branch: 
     )
 
 
-def _score(
-    job: Job, folder: Path, predictions: Predictions | None, bn_branch: str
-) -> tuple[Metrics | None, Evaluation | None]:
+def _score(job: Job, folder: Path, predictions: Predictions | None, bn_branch: str) -> dict[str, Any]:
+    """Return the record's fields that hold its scores."""
     if job.protocol is None or predictions is None:
-        return None, None
+        return {"metrics": None, "evaluation": None}
     predictions.save(folder / "predictions.npz")
     scores = score(predictions, job.protocol, job.scoring.cbgm, gallery_sizes=True)
     write_query_table(folder / "queries.csv", job.protocol, scores)
-    identity_queries, identity_ap = by_identity(job.protocol, scores)
-    return Metrics(**scores.metrics), Evaluation(
-        protocol=job.protocol.name,
-        queries=len(job.protocol.queries) - scores.queries_left_out,
-        queries_left_out=scores.queries_left_out,
-        true_boxes=job.scoring.true_boxes,
-        cbgm=job.scoring.cbgm,
-        precision=job.setup.runtime.precision,
-        bn_branch=bn_branch,
-        identity_queries=identity_queries,
-        identity_ap=identity_ap,
-        gallery_map=scores.gallery_map,
-    )
+    metrics, evaluation = summarise(scores, job.protocol, job.scoring, job.setup.runtime.precision, bn_branch)
+    others = score_other_protocols(predictions, job.target, job.protocol, evaluation)
+    return {"metrics": metrics, "evaluation": evaluation, "other_protocols": others}

@@ -94,11 +94,11 @@ class Job:
 
     @property
     def source_place(self) -> str | None:
-        return "+".join(map(_place, self.sources)) or None
+        return "+".join(map(place_of, self.sources)) or None
 
     @property
     def target_place(self) -> str:
-        return _place(self.target)
+        return place_of(self.target)
 
     @property
     def folder_prefix(self) -> str:
@@ -123,7 +123,7 @@ def _file_name(name: str) -> str:
     return f"{encoded[: MAX_NAME_BYTES - 7].decode(errors='ignore')}-{_hash([name])[:6]}"
 
 
-def _place(dataset: Dataset) -> str:
+def place_of(dataset: Dataset) -> str:
     """Return a text that tells apart datasets of one name, without putting the user's whole path into a record."""
     path = dataset.location
     if dataset.name in builtin.PAIR and dataset.synthetic:

@@ -88,6 +88,14 @@ class Evaluation(_Part):
     gallery_map: dict[int, float] = {}  # mAP in drawn galleries of so many images
 
 
+class ProtocolScores(_Part):
+    """A run's scores under another protocol than its own."""
+
+    metrics: Metrics
+    evaluation: Evaluation
+    test: str  # as in `Data`, for that protocol's galleries
+
+
 class Code(_Part):
     """Fingerprints of the code that decided a result. Runs that differ in either are never averaged."""
 
@@ -141,6 +149,8 @@ class Record(Stored):
     flaws: list[str] = []  # why the scores do not stand for the method, each as a clause such as "it ends before ..."
     validation: list[ValidationPoint] = []  # the learning curve of --eval-every
     reference: str | None = None  # why the row lies outside the papers' setting, such as "uses COCO's labels"
+    extra_input: str | None = None  # what it used beside the images, such as "uses the frames' cameras and order"
+    other_protocols: dict[str, ProtocolScores] = {}  # from the same predictions, by the protocol's name
 
     def model_post_init(self, _context: Any) -> None:
         """Format 1 lists no flaws, but shows some of them in its counts and settings."""

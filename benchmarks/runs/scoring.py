@@ -7,8 +7,11 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks.rendering.tables import Cell, csv_text
+from common.data.dataset import Dataset
 from common.data.scenes import Protocol
 from common.evaluation.metrics import Scores
+from common.evaluation.predictions import Predictions
+from common.runtime.errors import UserError
 from common.runtime.files import write_text
 
 
@@ -17,6 +20,16 @@ class Scoring:
     protocol: str | None = None  # the dataset's default
     true_boxes: bool = False
     cbgm: bool = False
+
+
+def read_predictions(file: Path, dataset: Dataset, protocol: Protocol, scoring: Scoring) -> Predictions:
+    """Load a predictions file. For a protocol with only some of the dataset's queries, it may hold them all."""
+    predictions = Predictions.load(file)
+    if scoring.true_boxes and not predictions.true_boxes:
+        raise UserError(f"{file}: it holds detections. --true-boxes needs --checkpoint, to embed the true boxes.")
+    if protocol.name in dataset.subsets and len(predictions.query_embeddings) != len(protocol.queries):
+        return predictions.narrowed(dataset.protocol().queries, protocol.queries)
+    return predictions
 
 
 def by_identity(protocol: Protocol, scores: Scores) -> tuple[list[int], list[float]]:

@@ -23,7 +23,7 @@ class Direction:
 def open_directions(request: SweepRequest, known: dict[tuple, Direction]) -> list[Direction]:
     """Return the request's directions. Those in `known`, to which it adds, have their data read only once."""
     experiment = request.experiment
-    sources, target = request.data
+    sources, target = request.datasets
     forward = _open(request, sources, target, known)
     reversible = len(sources) == 1 and forward.planner.target.labelled
     if experiment.both and not reversible:

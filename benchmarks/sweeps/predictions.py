@@ -1,19 +1,18 @@
-"""Scoring the predictions files that an experiment file lists, so that other code's results get rows."""
+"""Scoring the predictions files that an experiment file lists, so that the results of other code get rows."""
 
 from datetime import UTC, datetime
 from pathlib import Path
 
 from benchmarks.experiments.files import suggestion
 from benchmarks.experiments.variants import PREDICTIONS, Variant
-from benchmarks.runs.fingerprints import fingerprint
-from benchmarks.runs.job import Job
-from benchmarks.runs.records import Cost, Evaluation, Metrics, ScoredRecord
-from benchmarks.runs.scoring import Scoring, by_identity
+from benchmarks.runs.fingerprints import fingerprint, ignored_fingerprint, protocol_parts
+from benchmarks.runs.protocol_scores import score_other_protocols, summarise
+from benchmarks.runs.records import Cost, Data, ScoredRecord
+from benchmarks.runs.scoring import Scoring, read_predictions
 from benchmarks.sweeps.directions import Direction
 from benchmarks.sweeps.request import SweepRequest
 from common.data.dataset import Dataset
 from common.evaluation.metrics import score
-from common.evaluation.predictions import Predictions
 from common.runtime.errors import UserError
 from common.runtime.progress import log
 
@@ -30,7 +29,7 @@ NO_COST = Cost(
 )
 
 
-def _names(request: SweepRequest, key: str, dataset: Dataset) -> bool:
+def _means(key: str, dataset: Dataset, request: SweepRequest) -> bool:
     """Return whether a key of `predictions` means this dataset, by its name or by its path."""
     return key == dataset.name or request.beside(key).resolve() == dataset.location
 
@@ -38,82 +37,74 @@ def _names(request: SweepRequest, key: str, dataset: Dataset) -> bool:
 def check_targets(request: SweepRequest, directions: list[Direction]) -> None:
     """Refuse a key of `predictions` that names none of the datasets, and a row that has no file for any target."""
     targets = [direction.planner.target for direction in directions]
-    datasets = [*targets, *filter(None, (direction.planner.source for direction in directions))]
-    for row, entry in enumerate(request.experiment.rows):
-        unknown = [key for key in entry.predictions if not any(_names(request, key, each) for each in datasets)]
-        usable = [key for key in entry.predictions if any(_names(request, key, each) for each in targets)]
-        if not entry.predictions or (usable and not unknown):
-            continue
-        key = (unknown or list(entry.predictions))[0]
-        if request.given & {"source", "target", "both"}:
-            log.info("%s: the predictions for %s are not used, as it is no target of this sweep", entry.name, key)
-            continue
-        with request.blaming(f"predictions.{key}", row):
-            raise UserError(f"no target has this name. {suggestion(key, (target.name for target in targets))}")
+    sources = [direction.planner.source for direction in directions if direction.planner.source]
+    for index, entry in enumerate(request.experiment.rows):
+        unused = [key for key in entry.predictions if not any(_means(key, each, request) for each in targets)]
+        for key in unused:
+            is_for_the_way_back = any(_means(key, each, request) for each in sources)
+            if request.replaced_keys & {"source", "target", "both"}:
+                log.info("%s: the predictions for %s are not used, as it is no target of this sweep", entry.name, key)
+            elif len(unused) == len(entry.predictions) or not is_for_the_way_back:
+                with request.blaming(f"predictions.{key}", index):
+                    raise UserError(f"no target has this name. {suggestion(key, (each.name for each in targets))}")
 
 
-def score_predictions(request: SweepRequest, variant: Variant, direction: Direction) -> list[ScoredRecord]:
-    """Return a record for each of the row's files for this direction's target. Each file counts as one seed."""
-    experiment, planner = request.experiment, direction.planner
-    scoring = Scoring(experiment.protocol, experiment.true_boxes, experiment.cbgm)
+def score_predictions(request: SweepRequest, variant: Variant, target: Dataset) -> list[ScoredRecord]:
+    """Return a record for each of the row's files for this target. Each file counts as one seed."""
+    assert variant.entry is not None
     records: list[ScoredRecord] = []
-    for key, files in experiment.rows[variant.row].predictions.items():
-        for file in files if _names(request, key, planner.target) else []:
-            with request.blaming(f"predictions.{key}", variant.row):
-                # This job is never run. It says which data and protocol the table's other rows have.
-                job = planner.plan("source-only" if planner.source else "off-the-shelf", request.recipe, 0, {}, scoring)
-                record = _record(job, variant, request.beside(file), seed=len(records))
+    for key, files in request.experiment.rows[variant.entry].predictions.items():
+        if not _means(key, target, request):
+            continue
+        with request.blaming(f"predictions.{key}", variant.entry):
+            for file in files:
+                record = _record(request.beside(file), variant, target, request.scoring, seed=len(records))
                 if any(record.identity == other.identity for other in records):
                     raise UserError(f"{file}: the row has these predictions already, so they are not another seed")
                 records.append(record)
     return records
 
 
-def _record(job: Job, variant: Variant, file: Path, seed: int) -> ScoredRecord:
-    if (protocol := job.protocol) is None:
-        raise UserError(f"{job.target.name} has no labelled test split to score them on")
-    predictions = Predictions.load(file)
-    if predictions.true_boxes != job.scoring.true_boxes:
-        held, wanted = ("true boxes", "detections") if predictions.true_boxes else ("detections", "true boxes")
-        raise UserError(f"{file}: it holds {held}, and the other rows are scored on {wanted}")
-    if protocol.name in job.target.subsets and len(predictions.query_embeddings) != len(protocol.queries):
-        predictions = predictions.narrowed(job.target.protocol().queries, protocol.queries)
-    scores = score(predictions, protocol, job.scoring.cbgm, gallery_sizes=True)
-    identity_queries, identity_ap = by_identity(protocol, scores)
-    evaluation = Evaluation(
-        protocol=protocol.name,
-        queries=len(protocol.queries) - scores.queries_left_out,
-        queries_left_out=scores.queries_left_out,
-        true_boxes=job.scoring.true_boxes,
-        cbgm=job.scoring.cbgm,
-        precision="",
-        bn_branch="",
-        identity_queries=identity_queries,
-        identity_ap=identity_ap,
-        gallery_map=scores.gallery_map,
-    )
+def _record(file: Path, variant: Variant, target: Dataset, scoring: Scoring, seed: int) -> ScoredRecord:
+    from benchmarks.runs.job import place_of  # it imports torch, which --help must not wait for
+
+    protocol = target.protocol(scoring.protocol)
+    predictions = read_predictions(file, target, protocol, scoring)
+    if predictions.true_boxes and not scoring.true_boxes:
+        raise UserError(f"{file}: it holds true boxes, and the other rows are scored on their detections")
+    scores = score(predictions, protocol, scoring.cbgm, gallery_sizes=True)
+    metrics, evaluation = summarise(scores, protocol, scoring, precision="", bn_branch="")
+    test = fingerprint(protocol_parts(protocol))
     return ScoredRecord(
-        identity=fingerprint([variant.name.encode(), str(job.data.test).encode(), predictions.embeddings.tobytes()]),
+        identity=fingerprint([variant.name.encode(), test.encode(), predictions.embeddings.tobytes()]),
         method=PREDICTIONS,
         title=variant.label,
-        source=job.source.name if job.source else None,
-        target=job.target.name,
-        source_place=job.source_place,
-        target_place=job.target_place,
-        target_pool=job.target_pool,
+        source=None,
+        target=target.name,
+        target_place=place_of(target),
         seed=seed,
-        recipe=job.setup.recipe,
-        recipe_column="",
+        recipe="none",
+        recipe_column="none",
         changes={},
-        config={"row": variant.name},  # which keeps two rows from being averaged
+        config={"row": variant.name},  # this keeps two rows from being averaged
         steps=0,
         steps_skipped=0,
         world_size=1,
         batch_per_device=0,
-        metrics=Metrics(**scores.metrics),
+        metrics=metrics,
         evaluation=evaluation,
+        other_protocols=score_other_protocols(predictions, target, protocol, evaluation),
         cost=NO_COST,
-        data=job.data,
+        data=Data(
+            source=None,
+            target_images=fingerprint([]),
+            target_labels=None,
+            test=test,
+            ignored=ignored_fingerprint(protocol),
+            source_image_count=0,
+            target_image_count=0,
+            synthetic=target.synthetic,
+        ),
         versions={},
         hardware="",
         commit=None,

@@ -6,7 +6,7 @@ import numpy as np
 
 from benchmarks.experiments.catalogue import EXPERIMENTS
 from benchmarks.reporting.claims import claim_tables
-from benchmarks.reporting.grouping import arrange
+from benchmarks.reporting.grouping import group_seeds
 from benchmarks.reporting.matching import built_in_results
 from benchmarks.reporting.studies import study_tables
 from benchmarks.runs.records import Code, Record
@@ -48,7 +48,7 @@ def edited(records, day=0, **fields):
 
 
 def results(name, records):
-    return built_in_results(EXPERIMENTS[name], arrange(records))
+    return built_in_results(EXPERIMENTS[name], group_seeds(records))
 
 
 def tables(name, records):

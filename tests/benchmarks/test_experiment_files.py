@@ -144,7 +144,7 @@ def test_a_file_gives_its_table_plot_and_claims_and_report_needs_only_the_runs(s
     assert written["tex"].count(r"\begin{table}") == 1
     panel = sweep.figures["ours"].panels[0]
     np.testing.assert_allclose(panel.series["Ours"], [(2, 32.5, 0.5**0.5), (4, 34.5, 0.5**0.5)])
-    assert panel.levels == pytest.approx({"DAPS": 30.5, "A rival": rival})
+    assert panel.levels == {"DAPS": pytest.approx((30.5, 0.5**0.5)), "A rival": pytest.approx((rival, 0))}
     assert "supported" in (tmp_path / "again/ours-claims.csv").read_text()
 
 
@@ -202,6 +202,8 @@ OURS, RIVAL = 'row 2 ("Ours")', 'row 3 ("A rival")'
         ('"rival.npz"', '["rival.npz", "rival.npz"]', "so they are not another seed"),
         ("epochs = 10", "epoch = 10", "[settings] epoch: no row's method has this setting. Did you mean epochs?"),
         ("epochs = 10", "epochs = 0", 'row 1 ("DAPS"), [settings] epochs: --epochs 0'),
+        ("epochs = 10", "eval_every = 1", 'row 1 ("DAPS"), [settings] eval_every: '),
+        ("epochs = 10", "seeds = 3", "[settings] seeds: no row's method has this setting. Put it at the top"),
         ("seeds = 2", "seeds = 0", "seeds: Input should be greater than or equal to 1"),
         ("seeds = 2", 'protocol = "all-camera"', "protocol: "),
         ('"data/night"', '"night"', "target: "),

@@ -7,10 +7,11 @@ import pytest
 
 from benchmarks.report import report
 from benchmarks.reporting.comparison import comparison_numbers, comparison_tables
-from benchmarks.reporting.figures import overview_figures, with_every_method
+from benchmarks.reporting.figures import overview_figures
 from benchmarks.reporting.frames import records_frame
-from benchmarks.reporting.grouping import arrange
+from benchmarks.reporting.grouping import group_seeds
 from benchmarks.reporting.loading import load_records
+from benchmarks.reporting.overview import with_every_method
 from benchmarks.runs.records import ValidationPoint
 from tests.benchmarks.made_up import claims, edited, empty_figure, made_up, results, save, tables
 from tests.helpers import call
@@ -140,7 +141,7 @@ def test_long_names_give_files_of_their_own(tmp_path):
 
 
 def figures(records):
-    return overview_figures(with_every_method(results("equal", records), arrange(records)))
+    return overview_figures(with_every_method(results("equal", records), group_seeds(records)))
 
 
 @pytest.mark.parametrize("flags", [{}, {"momentum": 0.9}])

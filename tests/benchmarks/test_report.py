@@ -2,10 +2,14 @@ import csv
 
 import pytest
 
+from benchmarks.evaluate import evaluate_predictions
 from benchmarks.report import report
 from benchmarks.reporting.comparison import comparison_tables
+from benchmarks.runs.execution import run_job
 from benchmarks.runs.records import Record
-from tests.helpers import ROOT
+from benchmarks.runs.scoring import Scoring
+from tests.benchmarks.made_up import empty_figure
+from tests.helpers import ROOT, call, tiny_job
 
 SAMPLE = ROOT / "tests/data/format-1/record.json"
 
@@ -49,3 +53,17 @@ def test_users_text_stays_text(tmp_path):
     assert r"{}=a\textbar{}b \textless{}i\textgreater{}*c* " in (tmp_path / "comparison.tex").read_text()
     row = list(csv.reader((tmp_path / "comparison.csv").read_text().splitlines()))[1]
     assert row[0].startswith("'@x_y") and row[1].startswith("'=a|b <i>*c*")
+
+
+def test_a_report_under_another_protocol_has_the_scores_that_evaluate_gives(pair, tmp_path, monkeypatch, capsys):
+    monkeypatch.setattr("benchmarks.reporting.outputs.draw", empty_figure)
+    record = run_job(tiny_job("source-only", pair, epochs=1), tmp_path)
+    (predictions,) = tmp_path.rglob("predictions.npz")
+    expected = evaluate_predictions(pair[1], predictions, Scoring("cross-camera"))
+    assert record.other_protocols["cross-camera"].evaluation.queries == expected["queries"]
+
+    assert call("report", ["--runs", tmp_path, "--protocol", "cross-camera"], monkeypatch, capsys)[0] == 0
+    (row,) = csv.DictReader((tmp_path / "tables/cross-camera/comparison.csv").read_text().splitlines())
+    assert row["setting"].endswith("cross-camera") and float(row["mAP"]) == pytest.approx(expected["mAP"], abs=1e-4)
+    status, _, err = call("report", ["--runs", tmp_path, "--protocol", "occlusion"], monkeypatch, capsys)
+    assert status == 2 and "They have all-cameras, cross-camera" in err

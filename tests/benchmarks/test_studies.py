@@ -8,12 +8,16 @@ import pytest
 from scipy import stats
 
 from benchmarks.experiments.catalogue import EXPERIMENTS
+from benchmarks.experiments.schema import Experiment
 from benchmarks.profiling.cost_records import CostRecord
 from benchmarks.report import report
+from benchmarks.reporting.claims import claim_tables
 from benchmarks.reporting.cost_claims import cost_claim_tables
 from benchmarks.reporting.figures import grid_figure
+from benchmarks.reporting.grouping import group_seeds
 from benchmarks.reporting.intervals import difference
-from benchmarks.reporting.studies import study_numbers
+from benchmarks.reporting.matching import built_in_results
+from benchmarks.reporting.studies import study_numbers, study_tables
 from methods import METHODS
 from tests.benchmarks.made_up import claims, edited, empty_figure, made_up, results, save, tables
 from tests.helpers import ROOT
@@ -153,20 +157,19 @@ def test_both_directions_stand_side_by_side():
     assert "b to a: mAP" in table.markdown()
 
 
+def off_the_shelf(level):
+    fields = {"source": None, "data": {"source": None, "target_images": "none"}, "reference": "uses COCO's labels"}
+    runs = made_up("off-the-shelf", level, 1, noise=0, recipe="none")
+    return edited(runs, **fields, steps=0, cost={"step_seconds": None})
+
+
 def test_a_reference_row_stands_apart_in_every_table_of_its_target():
-    reference = edited(
-        made_up("off-the-shelf", 60, 1, noise=0, recipe="paper"),
-        source=None,
-        data={"source": None, "target_images": "none"},
-        reference="uses COCO's labels",
-        steps=0,
-        cost={"step_seconds": None},
-    )
+    reference = off_the_shelf(60)
     records = [made_up("daps", level, noise=0)[seed] for seed, level in enumerate((28, 30, 32))]
     records += made_up("ddam", 40, noise=0) + reference
     for name in ("ddam-table2", "equal"):
         (table,) = tables(name, records)
-        assert table.rows[-1][:2] == ["off-the-shelf ‡", "60.0"] and table.rules == [len(table.rows) - 1]
+        assert table.rows[-1][:2] == ["off-the-shelf ‡", "60.0"] and table.rule_above == len(table.rows) - 1
         assert any("COCO's labels" in note for note in table.notes)
     (table,) = tables("ddam-table2", records)
     assert [row[-1] for row in table.rows] == ["3", "3", "1"]
@@ -174,6 +177,52 @@ def test_a_reference_row_stands_apart_in_every_table_of_its_target():
     assert table.bold == [(1, 1)]
     back = made_up("daps", 30, back=True) + made_up("ddam", 40, back=True)
     assert len(tables("ddam-table2", back + reference)[0].rows) == 2
+
+
+def study(records, *rows, **keys):
+    """Return the tables and the claims of an experiment with these rows."""
+    experiment = Experiment(rows=rows, **keys)
+    found = built_in_results(experiment, group_seeds(records))
+    return study_tables(experiment, found), [row for table in claim_tables([(experiment, found)]) for row in table.rows]
+
+
+def test_a_method_with_a_source_and_outside_labels_stands_apart_in_tables_and_claims():
+    records = made_up("daps", 30) + made_up("ddam", 40) + edited(made_up("fous", 60), reference="uses COCO's labels")
+    claim = {"text": "It wins", "better": "fous", "worse": "daps"}
+    rows = [{"method": name} for name in ("daps", "fous", "ddam", "off-the-shelf")]
+    (table,), (verdict,) = study(records + off_the_shelf(50), *rows, claims=[claim])
+    assert [row[0] for row in table.rows] == ["daps", "ddam", "fous ‡", "off-the-shelf ‡"]
+    assert (table.bold, table.rule_above) == ([(1, 1)], 2)
+    assert verdict[3].endswith("(‡ fous: uses COCO's labels)")
+
+
+def test_runs_without_a_source_get_an_ablation_with_paired_seeds():
+    def runs(gain, **changes):
+        seeds = [made_up("alone", level + gain, noise=0, **changes)[seed] for seed, level in enumerate((20, 50))]
+        return edited(seeds, source=None, data={"source": None})
+
+    rows = [{"method": "alone"}, {"method": "alone", "settings": {"radius": 0.4}}]
+    (table,), _ = study(runs(0) + runs(2, radius=0.4), *rows)
+    assert table.rows[1][2] == "+2.0 [+2.0, +2.0]" and "b (synthetic): small recipe" in table.title
+
+
+def test_extra_input_is_marked_and_the_row_still_competes():
+    records = made_up("daps", 30) + edited(made_up("ddam", 40), extra_input="uses the order of the frames")
+    (table,) = tables("ddam-table2", records)
+    assert table.rows[1][0] == "ddam §" and table.bold == [(1, 1)]
+    assert "§ ddam: uses the order of the frames." in table.notes
+    assert "§ ddam" in claims(records)["DDAM-PS beats DAPS"][1]
+
+
+@pytest.mark.parametrize(
+    ("levels", "verdict"), [((36, 37), "supported"), ((35, 37), "too noisy to tell"), ((34, 35), "contradicted")]
+)
+def test_a_published_figure_is_held_against_the_range_of_the_seeds(levels, verdict):
+    """The paper gives 36.7 on PRW, and the claim allows 1 less."""
+    runs = [made_up("ddam", level, noise=0, recipe="paper")[seed] for seed, level in enumerate(levels)]
+    on_prw = {"data": {"synthetic": False, "source_image_count": 11206}, "evaluation": {"queries": 2057}}
+    records = edited(runs + made_up("daps", 30, recipe="paper"), **on_prw)
+    assert claims(records)["DDAM-PS comes within 1 of its published mAP"][0] == f"{verdict} (one direction was run)"
 
 
 def test_fous_cost_is_judged_against_daps_under_the_same_conditions():
@@ -202,7 +251,10 @@ def rendered(tmp_path_factory):
     awkward = r"$\x{ 50%_é#&"
     records = edited(made_up("daps", 30) + made_up("ddam", 40), source=awkward, title="[a] ^~$", diagnostics=[])
     back = made_up("daps", 30, back=True) + made_up("ddam", 40, back=True)
-    save(records + edited(back, target=awkward, flaws=["100% of it_is wrong"], diagnostics=[]), root)
+    save(
+        records + edited(back, target=awkward, flaws=["100% of it_is wrong"], extra_input="uses more", diagnostics=[]),
+        root,
+    )
     report(root, root / "tables")
     return root
 
