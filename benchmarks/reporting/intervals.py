@@ -1,6 +1,7 @@
 """Bootstrap intervals for a difference in mAP."""
 
 from dataclasses import dataclass
+from functools import lru_cache
 
 import numpy as np
 
@@ -49,17 +50,17 @@ def difference(runs: Runs, others: Runs) -> Difference | None:
         runs, others = ([run for run in side if run.seed in shared] for side in (runs, others))
     ours, theirs = (np.array([run.evaluation.identity_ap for run in side]) for side in (runs, others))  # (seeds, ids)
     queries = np.array(runs[0].evaluation.identity_queries)
-    rng = np.random.RandomState(0)  # numpy keeps this generator's stream from release to release
-
-    def draw(count: int) -> np.ndarray:
-        """Return each item's share of each draw, of shape (DRAWS, count)."""
-        return rng.multinomial(count, np.full(count, 1 / count), DRAWS) / count
-
-    our_seeds = draw(len(ours))
-    weights = draw(len(queries)) * queries
-    their_seeds = our_seeds if same_seeds else draw(len(theirs))
-    drawn = np.average(our_seeds @ ours - their_seeds @ theirs, axis=1, weights=weights)
+    our_seeds, identities, their_seeds = _draws(len(ours), len(queries), len(theirs))
+    gaps = our_seeds @ (ours - theirs) if same_seeds else our_seeds @ ours - their_seeds @ theirs
+    drawn = np.average(gaps, axis=1, weights=identities * queries)
     low, high = np.percentile(drawn, [2.5, 97.5]).tolist()
     mean = float(np.average(ours.mean(0) - theirs.mean(0), weights=queries))
     seeds = min((len(side) for side in (runs, others) if depends_on_seed(side)), default=1)
     return Difference(mean, low, high, seeds)
+
+
+@lru_cache(maxsize=8)
+def _draws(*counts: int) -> list[np.ndarray]:
+    """For each count, draw that many items with replacement, and return each item's share, of shape (DRAWS, count)."""
+    rng = np.random.RandomState(0)  # numpy keeps this generator's stream from release to release
+    return [rng.multinomial(count, np.full(count, 1 / count), DRAWS) / count for count in counts]

@@ -1,6 +1,7 @@
 """The loop's settings."""
 
 from dataclasses import dataclass
+from functools import cache
 from typing import Any, Literal
 
 from pydantic import PositiveFloat
@@ -78,6 +79,7 @@ class ExecutionConfig:
 SHARED_CONFIGS = {"network": NetworkConfig, "training": TrainingConfig, "execution": ExecutionConfig}
 
 
+@cache
 def shared_defaults() -> dict[str, Any]:
     """The default of each shared setting that can change a result."""
     configs = [config for config in SHARED_CONFIGS.values() if config is not ExecutionConfig]
