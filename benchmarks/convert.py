@@ -16,7 +16,7 @@ RELEASES: dict[str, dict[str, Any]] = {"daps": {}, "ddam": {}, "fous": {"attenti
 
 
 def convert(method: str, released: Path, out: Path) -> None:
-    """Strict: a key that is unknown, missing or of another shape is an error."""
+    """Write a released checkpoint in our format. A key that is unknown, missing or of another shape is an error."""
     if out.exists():
         raise UserError(f"{out}: it exists already. Choose another --out, or remove it.")
 
@@ -24,9 +24,9 @@ def convert(method: str, released: Path, out: Path) -> None:
     from common.training.checkpoint import Checkpoint, load_tensors
 
     content = load_tensors(released)
-    kind, network = find_method(method), NetworkConfig(weights="none")
-    config = kind.Config(**RELEASES[method])
-    detector = kind.build_detector(config, network, Streams(0))
+    method_class, network = find_method(method), NetworkConfig(weights="none")
+    config = method_class.Config(**RELEASES[method])
+    detector = method_class.build_detector(config, network, Streams(0))
     detector.tested_with = "target"
     state = detector.state_dict()
     missing, unknown, misshapen = set(state) - {"_extra_state"}, [], []
@@ -44,16 +44,15 @@ def convert(method: str, released: Path, out: Path) -> None:
                 unknown.append(key)
     faults = {"unknown keys": unknown, "missing (by our names)": sorted(missing), "of another shape": misshapen}
     if listed := [f"{fault}: {some(keys, 25)}" for fault, keys in faults.items() if keys]:
-        raise UserError(f"{released}: not a checkpoint of the released {kind.title}. " + "; ".join(listed))
-    Checkpoint(
-        method, asdict(network) | asdict(config), {f"detector.{key}": value for key, value in state.items()}
-    ).save(out)
+        raise UserError(f"{released}: not a checkpoint of the released {method_class.title}. " + "; ".join(listed))
+    weights = {f"detector.{key}": value for key, value in state.items()}
+    Checkpoint(method, asdict(network) | asdict(config), weights).save(out)
 
 
 def main() -> None:
     parser = cli.Parser("convert", __doc__)
-    parser.add_argument("--method", required=True, choices=RELEASES, help="the release that wrote it")
-    parser.add_argument("--checkpoint", required=True, type=Path, metavar="FILE", help="its .pth file")
+    parser.add_argument("--method", required=True, choices=RELEASES, help="the released code that wrote the checkpoint")
+    parser.add_argument("--checkpoint", required=True, type=Path, metavar="FILE", help="the released .pth file")
     parser.add_argument("--out", required=True, type=Path, metavar="FILE", help="the checkpoint to write")
     parser.add_json()
     arguments = parser.parse_args()

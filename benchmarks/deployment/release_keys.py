@@ -3,11 +3,11 @@
 import re
 from typing import Any
 
-# What inference never reads: memories, discriminators, and DDAM-PS's mixer with its unused BN branch.
+# Inference never reads the memories, the discriminators, or DDAM-PS's mixer with its unused BN branch.
 DROPPED = re.compile(
     r"roi_heads\.(reid_loss|memory|memory_hm|memory_source|memory_instance)\.|da_heads\.|IDM\.|.*\.BN_In\."
 )
-# Applied in turn to each key.
+# Each pattern and its replacement is applied in turn to each key.
 RENAMES = [
     (r"^module\.", ""),
     (r"^backbone\.conv1\.", "backbone.stem.0."),
@@ -36,20 +36,20 @@ RENAMES = [
     (r"(refiner|shallow|deep)\.0\.", r"\1.linear."),
     (r"(refiner|shallow|deep)\.1\.", r"\1.norm."),
 ]
-# And then, for one release alone: DDAM-PS has two NAEs, and DSCA's filter moves each stage's later blocks.
-OWN_RENAMES: dict[str, list[tuple[str, Any]]] = {
+# These follow for one release alone: DDAM-PS has two NAEs, and DSCA's filter moves each stage's later blocks.
+RELEASE_RENAMES: dict[str, list[tuple[str, Any]]] = {
     "ddam": [(r"^embedding\.(?!detection)", "embedding.reid.")],
     "dsca": [
-        (r"^(backbone\.stages\.\d)\.([2-9])\.", lambda found: f"{found[1]}.{int(found[2]) + 1}."),
+        (r"^(backbone\.stages\.\d)\.([2-9])\.", lambda match: f"{match[1]}.{int(match[2]) + 1}."),
         (r"\.AdaptiveFilter\.", ".2."),
     ],
 }
 
 
 def our_key(key: str, method: str) -> str | None:
-    """None for a key that is dropped."""
+    """Return our name for a key of the release `method`, or None if inference does not need it."""
     if DROPPED.match(key.removeprefix("module.")):
         return None
-    for pattern, replacement in RENAMES + OWN_RENAMES.get(method, []):
+    for pattern, replacement in RENAMES + RELEASE_RENAMES.get(method, []):
         key = re.sub(pattern, replacement, key)
     return key

@@ -29,10 +29,10 @@ from common.training.checkpoint import Checkpoint
 
 @dataclass
 class Diagnosis:
-    """Both dictionaries go by the picture's name."""
+    """The pictures that were drawn, and the reason for each that was not. Both go by the picture's name."""
 
     pictures: dict[str, Path] = field(default_factory=dict)
-    skipped: dict[str, str] = field(default_factory=dict)  # why it could not be drawn
+    skipped: dict[str, str] = field(default_factory=dict)
 
 
 class SavedRun:

@@ -24,7 +24,7 @@ def parameters(module: nn.Module) -> int:
 
 
 def inference_parameters(detector: Detector) -> int:
-    """The detector's, with one of its two BN branches."""
+    """Count the detector's parameters, with only one of its two BN branches."""
     unused = sum(parameters(norm.target) for norm in detector.modules() if isinstance(norm, DomainNorm))
     return parameters(detector) - unused
 
@@ -76,7 +76,7 @@ class FixedInference(nn.Module):
 
 
 def inference_gmacs(detector: Detector, size: tuple[int, int]) -> float:
-    """By torch's counter, which training needs no other package for. It agrees with fvcore's."""
+    """Count the billions of multiply-adds for an image of this size with torch's counter, which agrees with fvcore."""
     model = FixedInference(detector, size)
     with torch.no_grad(), FlopCounterMode(display=False) as counter:
         model(model.example())
@@ -84,6 +84,7 @@ def inference_gmacs(detector: Detector, size: tuple[int, int]) -> float:
 
 
 def fvcore_gmacs(detector: Detector, size: tuple[int, int]) -> float:
+    """Count the same with fvcore."""
     with warnings.catch_warnings(action="ignore", category=FutureWarning):  # it uses torch.jit
         from fvcore.nn import FlopCountAnalysis
 
