@@ -129,6 +129,7 @@ class _Decoder:
         self.origin = float((self._stream.start_time or 0) * self._stream.time_base)
         self._clock = VideoClock(self.origin)
         self._damaged_packets = 0
+        self._breaks = 0  # packets that decode well, but at which the container has lost count
         self._last_packet_end = 0.0  # by the file's own clock, in any of its streams
 
     def seek(self, seconds: float) -> None:
@@ -139,12 +140,15 @@ class _Decoder:
         import av
 
         for packet in self._packets():
-            damaged = packet is not None and packet.is_corrupt
             try:
                 frames = self._codec.decode(packet)
             except av.FFmpegError:
-                frames, damaged = [], True
-            self._damaged_packets += damaged or any(frame.is_corrupt for frame in frames)
+                self._damaged_packets += 1
+                continue
+            if any(frame.is_corrupt for frame in frames):
+                self._damaged_packets += 1
+            elif packet is not None and packet.is_corrupt:
+                self._breaks += 1
             yield from frames
 
     def _packets(self) -> Iterator[Any]:
@@ -182,7 +186,8 @@ class _Decoder:
     def faults(self) -> list[str]:
         """After a whole pass, say what it could not read."""
         faults = []
-        if count := self._damaged_packets:
+        # The seam between two joined recordings is a break at which nothing is lost.
+        if count := self._damaged_packets + max(self._breaks - self._clock.restarts, 0):
             faults.append("1 packet is damaged" if count == 1 else f"{count:,} packets are damaged")
         if gaps := self._clock.gaps:
             faults.append("it has no frames " + some((f"from {start:.1f} to {end:.1f} s" for start, end in gaps), 3))

@@ -9,6 +9,7 @@ class VideoClock:
 
     def __init__(self, origin: float) -> None:
         self.gaps: list[tuple[float, float]] = []  # the start and end of each stretch without frames
+        self.restarts = 0
         self._offset = -origin  # what is added to the file's clock
         self._previous = -1.0  # the last frame's time
         self._expected = 0.0  # the time at which the last frame ends
@@ -17,6 +18,7 @@ class VideoClock:
         """Return the next frame's time in seconds, given its time by the file's clock, if any, and its duration."""
         seconds = self._expected if clock_time is None else clock_time + self._offset
         if seconds < self._previous - REORDERING * duration:  # the clock has started again, as in joined recordings
+            self.restarts += 1
             self._offset += self._expected - seconds
             seconds = self._expected
         elif round(seconds - self._previous, 3) <= 0 or seconds < 0:

@@ -63,7 +63,9 @@ def test_joined_recordings_are_read_to_the_end(first_length, suffix, tmp_path):
     first = write_video(tmp_path / f"1.{suffix}", numbered(0, first_length))
     second = write_video(tmp_path / f"2.{suffix}", numbered(first_length, 40 - first_length, width=96))
     first.write_bytes(first.read_bytes() + second.read_bytes())
-    assert sampled(Video(first)) == SAMPLED
+    video = Video(first)
+    assert sampled(video) == SAMPLED
+    assert video.faults == [] or first_length == 5  # so short a step back is not known for a seam
 
 
 def test_distant_keyframes_give_the_right_frame_again(tmp_path):
