@@ -59,15 +59,12 @@ class Video:
         """Yield frames that `sample` gave earlier, in any order. `checksums` has each one's checksum by its time.
 
         Seeking is fast, but in many formats it ends at another frame. So its result counts only if the checksum is
-        right, and the frames that remain are taken from one pass through the video.
+        right. The latest frames are sought first, and at the first miss one pass from the start takes all the rest.
         """
-        remaining = []
-        for seconds, checksum in checksums.items():
-            frames = (self._seek(seconds, margin) for margin in SEEK_MARGINS)
-            if frame := next((frame for frame in frames if frame and frame.checksum == checksum), None):
-                yield frame
-            else:
-                remaining.append(seconds)
+        remaining = sorted(checksums)
+        while remaining and (sought := self._seek_exactly(remaining[-1], checksums[remaining[-1]])):
+            remaining.pop()
+            yield sought
         for frame in self._frames_from(remaining):
             if frame.seconds in remaining:
                 remaining.remove(frame.seconds)
@@ -85,6 +82,10 @@ class Video:
                     yield VideoFrame(seconds, decoder.pixels(frame))
                     if not (wanted := [time for time in wanted if time > seconds]):
                         return
+
+    def _seek_exactly(self, seconds: float, checksum: int) -> VideoFrame | None:
+        frames = (self._seek(seconds, margin) for margin in SEEK_MARGINS)
+        return next((frame for frame in frames if frame and frame.checksum == checksum), None)
 
     def _seek(self, seconds: float, margin: float) -> VideoFrame | None:
         """Return the frame that the file's own clock puts at this time, if seeking to `margin` before it gets there."""
