@@ -8,7 +8,9 @@ import sys
 import pytest
 
 from benchmarks.sweeps import running
+from common.network.families import FAMILIES
 from common.settings import as_flags
+from tests.common.data_cases import write_people_files
 from tests.helpers import ROOT, TINY, TINY_ADAPTIVE, call, saved_state, tiny_flags
 
 GUIDE = (ROOT / "docs/extending.md").read_text()
@@ -22,7 +24,9 @@ def folder(tmp_path, monkeypatch):
         (tmp_path / name).write_text(code)
     monkeypatch.chdir(tmp_path)
     monkeypatch.syspath_prepend(tmp_path)
+    families = list(FAMILIES)
     yield tmp_path
+    FAMILIES[:] = families
     for name in EXAMPLES:
         sys.modules.pop(name.removesuffix(".py"), None)
 
@@ -67,3 +71,17 @@ def test_the_mean_teacher_is_short_and_gets_its_table_and_plot(folder, run, pair
     assert sorted(record["config"]["erasing"] > 0 for record in records) == [False, True, True, True]
     state = saved_state(taught[0].parent)
     assert state["detector.rpn.conv.weight"].equal(state["teacher.detector.rpn.conv.weight"])
+
+
+def test_a_reader_opens_its_format(folder, run, monkeypatch):
+    monkeypatch.setenv("PERSON_SEARCH_READERS", "my_reader:PeopleFiles")
+    report = json.loads(run("data", "check", write_people_files(folder), "--json"))
+    assert report["format"] == "people-files"
+    assert [report[split]["boxes"] for split in ("train", "test")] == [12, 8]
+
+
+def test_a_backbone_family_takes_a_methods_blocks(folder, run, pair):
+    flags = tiny_flags("dsca", pair, folder, epochs=2, steps_per_epoch=1, backbone="regnet")
+    run("run", *flags[2:], "--method", "my_backbone:MyDSCA")
+    filters = [weight for name, weight in saved_state(folder).items() if name.endswith(".alpha")]
+    assert [weight.shape[1] for weight in filters] == [24, 56, 152]  # the widths of RegNetX-200MF's first stages
