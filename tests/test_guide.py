@@ -77,7 +77,7 @@ def test_a_reader_opens_its_format(folder, run, monkeypatch):
     monkeypatch.setenv("PERSON_SEARCH_READERS", "my_reader:PeopleFiles")
     report = json.loads(run("data", "check", write_people_files(folder), "--json"))
     assert report["format"] == "people-files"
-    assert [report[split]["boxes"] for split in ("train", "test")] == [12, 8]
+    assert [report["splits"][split]["boxes"] for split in ("train", "test")] == [12, 8]
 
 
 def test_a_backbone_family_takes_a_methods_blocks(folder, run, pair):
