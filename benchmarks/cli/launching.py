@@ -35,6 +35,9 @@ def launch(main: Callable[[], int | None]) -> NoReturn:
     except UserError as error:
         print(f"error: {error}", file=sys.stderr)
         status = 2
+    except MemoryError as error:
+        print(f"error: out of memory. {error}".strip(), file=sys.stderr)
+        status = 2
     except KeyboardInterrupt:
         log.info("Stopped.")
         status = INTERRUPTED

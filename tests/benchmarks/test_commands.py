@@ -12,6 +12,7 @@ from pathlib import Path
 import pytest
 
 from benchmarks.runs.execution import run_job
+from common.evaluation.predictions import Predictions
 from common.runtime.stopping import INTERRUPTED
 from common.settings import as_flags
 from tests.helpers import ROOT, TINY, call, command, differing, saved_state, tiny_flags, tiny_job
@@ -48,6 +49,12 @@ def test_a_mistake_gets_one_message(line, message, pair, monkeypatch, capsys):
     status, out, err = call(name, arguments, monkeypatch, capsys)
     assert (status, out, err.count("\n")) == (2, "", 1)
     assert message in err
+
+
+def test_running_out_of_memory_gets_one_message(pair, monkeypatch, capsys):
+    monkeypatch.setattr(Predictions, "load", lambda _: bytearray(2**60))
+    status, _, error = call("evaluate", ["--data", pair[0], "--predictions", "large.npz"], monkeypatch, capsys)
+    assert (status, error) == (2, "error: out of memory.\n")
 
 
 def test_the_paper_recipe_is_the_default_for_own_data_and_must_be_named_on_a_cpu(pair, monkeypatch, capsys):
