@@ -7,6 +7,7 @@ import pytest
 import torch
 from torch.testing import assert_close
 
+from benchmarks.runs.execution import run_job
 from benchmarks.runs.planner import plan_job
 from common.data.batches import BACKGROUND, DEVIATION, MEAN, GroundTruth, make_batch
 from common.data.formats.recognition import open_dataset
@@ -23,7 +24,7 @@ from common.network.sampling import sample_rois
 from common.runtime.errors import UserError
 from common.runtime.streams import Streams
 from common.settings import build
-from tests.helpers import ADAPTIVE, ready_to_step, tiny_settings
+from tests.helpers import ADAPTIVE, differing, ready_to_step, saved_state, stopped_at_first_checkpoint, tiny_settings
 
 RED, BLUE = (0.9, 0.1, 0.1), (0.1, 0.1, 0.9)
 
@@ -73,6 +74,16 @@ def test_every_method_labels_and_trains(method, pair):
     trainer, source, target = ready_to_step(medium_job(method, pair, start_epoch=0))
     outcome = trainer.step(source, target, Streams(0), 1e-3)
     assert outcome.applied and outcome.losses["target/stage1_score"] > 0
+
+
+def test_a_stopped_run_resumes_exactly(pair, tmp_path):
+    job = medium_job("source-only", pair, epochs=2)
+    run_job(job, tmp_path / "whole")
+    with stopped_at_first_checkpoint():
+        run_job(job, tmp_path / "stopped")
+    assert differing(saved_state(tmp_path / "stopped"), saved_state(tmp_path / "whole"))
+    run_job(job, tmp_path / "stopped")
+    assert not differing(saved_state(tmp_path / "stopped"), saved_state(tmp_path / "whole"))
 
 
 def test_the_histogram_changes_no_weight_and_reaches_searches_but_not_labelling(pair):
