@@ -19,7 +19,7 @@ class Streams:
         self.path = path
 
     def child(self, *names: int | str) -> "Streams":
-        return Streams(*self.path, *names)
+        return type(self)(*self.path, *names)
 
     @property
     def seed(self) -> int:

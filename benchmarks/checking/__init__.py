@@ -1,0 +1,1 @@
+"""The parts of `benchmarks.check`, which tells whether this machine can train, and how fast."""

@@ -1,0 +1,28 @@
+"""A network and a schedule that are just large enough to run every part of a method."""
+
+from typing import Any
+
+from benchmarks.profiling.workload import BUILT_IN_PAIR
+from benchmarks.runs.setup import Setup, resolve
+from common.runtime.precision import Precision
+
+# These go on top of the `small` recipe. The optimiser and the recomputation are those of `paper`.
+TINY: dict[str, Any] = {
+    "weights": "none",
+    "short_side": 96,
+    "long_side": 160,
+    "anchor_sizes": (16, 32),
+    "train_candidates": 64,
+    "train_proposals": 16,
+    "test_candidates": 64,
+    "test_proposals": 16,
+    "rois": 8,
+    "batch_size": 2,
+    "zooms": (1.0,),
+    "optimizer": "sgd",
+    "recomputed_stages": 3,
+}
+
+
+def tiny_setup(method: str, precision: Precision) -> Setup:
+    return resolve(method, "small", BUILT_IN_PAIR.transfer, TINY | {"precision": precision})
