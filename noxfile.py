@@ -1,4 +1,7 @@
-"""`nox -s benchmark`, `tests`, `speed`, `lint` and `types`. All share one environment, since torch is large."""
+"""The project's tasks. `nox` runs lint, types and tests, and `nox --list` shows the others.
+
+The sessions share one environment, because torch is large. Only `lowest` has one of its own.
+"""
 
 import hashlib
 import os
@@ -9,18 +12,26 @@ import nox
 
 nox.options.sessions = ["lint", "types", "tests"]
 ROOT = Path(__file__).parent
-ENVIRONMENT = ROOT / ".nox" / "shared"
 PACKAGE = ".[dev,faiss-cpu,mlflow,onnx,slurm,transformers,video,wandb]"
+PYTEST = ["pytest", "--numprocesses=2", "--dist=loadfile", "-p", "no:benchmark"]
 
 
-def python(session: nox.Session, *arguments: str) -> None:
-    """Run the shared environment's Python. It is made on first use, and again when pyproject.toml changes."""
-    executable = str(ENVIRONMENT / ("Scripts/python.exe" if os.name == "nt" else "bin/python"))
-    stamp = ENVIRONMENT / hashlib.sha256((ROOT / "pyproject.toml").read_bytes()).hexdigest()
+def python(session: nox.Session, *arguments: str, lowest: bool = False) -> None:
+    """Run a module in an environment that is made on first use, and again when pyproject.toml changes.
+
+    With `lowest`, each dependency has the oldest version that pyproject.toml allows.
+    """
+    environment = ROOT / ".nox" / ("lowest" if lowest else "shared")
+    executable = str(environment / ("Scripts/python.exe" if os.name == "nt" else "bin/python"))
+    stamp = environment / hashlib.sha256((ROOT / "pyproject.toml").read_bytes()).hexdigest()
     if not stamp.exists():
-        session.run(sys.executable, "-m", "venv", str(ENVIRONMENT))
+        session.run(sys.executable, "-m", "venv", str(environment))
         session.log("Installing the dependencies, which takes a few minutes the first time")
-        session.run(executable, "-m", "pip", "install", "--editable", PACKAGE, silent=True)
+        install = ["pip", "install"]
+        if lowest:  # pip cannot ask for the oldest versions, and uv can
+            session.run(executable, "-m", "pip", "install", "uv", silent=True)
+            install = ["uv", "pip", "install", "--resolution=lowest-direct", "--upgrade"]
+        session.run(executable, "-m", *install, "--editable", PACKAGE, silent=True)
         stamp.touch()
     session.run(executable, "-m", *arguments)
 
@@ -34,7 +45,13 @@ def benchmark(session: nox.Session) -> None:
 @nox.session(python=False)
 def tests(session: nox.Session) -> None:
     """Run the tests."""
-    python(session, "pytest", "--numprocesses=2", "--dist=loadfile", "-p", "no:benchmark", *session.posargs)
+    python(session, *PYTEST, *session.posargs)
+
+
+@nox.session(python=False)
+def lowest(session: nox.Session) -> None:
+    """Run the tests on the oldest version of each dependency that pyproject.toml allows."""
+    python(session, *PYTEST, *session.posargs, lowest=True)
 
 
 @nox.session(python=False)
