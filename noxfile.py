@@ -30,7 +30,7 @@ def python(session: nox.Session, *arguments: str, lowest: bool = False) -> None:
         install = ["pip", "install"]
         if lowest:  # pip cannot ask for the oldest versions, and uv can
             session.run(executable, "-m", "pip", "install", "uv", silent=True)
-            install = ["uv", "pip", "install", "--resolution=lowest-direct", "--upgrade"]
+            install = ["uv", "pip", "install", "--python", executable, "--resolution=lowest-direct", "--upgrade"]
         session.run(executable, "-m", *install, "--editable", PACKAGE, silent=True)
         stamp.touch()
     session.run(executable, "-m", *arguments)

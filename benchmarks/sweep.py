@@ -59,7 +59,8 @@ def _parser(command: str, description: str | None) -> cli.Parser:
     parser.add_argument(
         "--dry-run",
         action="store_true",
-        help="start nothing: check the data and the settings, list the unfinished runs, and estimate their time",
+        help="start nothing: check the data and the settings, list the unfinished runs, "
+        "and estimate their time and disk space",
     )
     parser.add_argument(
         "--slurm",
@@ -126,7 +127,7 @@ def execute(arguments: argparse.Namespace, requests: list[SweepRequest], write_t
     slurm = None if arguments.slurm is None else parse_options(arguments.slurm)
     plan = plan_sweep(requests, arguments.out, slurm)
     if arguments.dry_run:
-        _list(plan, arguments.json)
+        _list(plan, slurm, arguments.json)
         return 0
     _prepare(plan, requests, slurm)
     for swept in plan.experiments:  # before the runs, so that `report` can show a sweep that is under way
@@ -160,10 +161,10 @@ def _print_summary(plan: Plan, failures: list[str | None], tables: list[Table]) 
             print(f"failed ({failure}): {run}")
 
 
-def _list(plan: Plan, as_json: bool) -> None:
+def _list(plan: Plan, slurm: dict[str, Any] | None, as_json: bool) -> None:
     from benchmarks.sweeps.estimate import estimate_sweep  # it imports torch
 
-    estimate = estimate_sweep(plan.runs)
+    estimate = estimate_sweep(plan.runs, slurm)
     if as_json:
         _print_json(plan, [None] * len(plan.runs), estimate.seconds, estimate.disk_bytes)
     else:

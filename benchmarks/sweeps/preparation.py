@@ -22,7 +22,10 @@ def fetch_weights(setups: Iterable["Setup"]) -> None:
         names = [value for value in (asdict(setup.network) | asdict(setup.config)).values() if isinstance(value, str)]
         distinct[setup.name, json.dumps(names)] = setup
     for setup in distinct.values():
-        setup.method(setup.config, setup.network, Streams(0))  # building a method downloads what it needs
+        if setup.trains:
+            setup.method(setup.config, setup.network, Streams(0))  # Building a method downloads what it needs.
+        else:
+            setup.pipeline().parameters()  # A pipeline loads its weights when they are first used.
 
 
 def prepare_launch(setups: Iterable["Setup"], recipe: Recipe, named: bool, slurm: dict[str, Any] | None) -> None:
@@ -32,20 +35,19 @@ def prepare_launch(setups: Iterable["Setup"], recipe: Recipe, named: bool, slurm
     """
     from common.training.hardware import require_hardware
 
-    if not (setups := list(setups)):
-        return
-    if slurm is None or not asks_for_gpu(slurm):
+    setups = list(setups)
+    if any(setup.trains for setup in setups) and not asks_for_gpu(slurm):
         require_hardware(recipe, named)
     fetch_weights(setups)
 
 
 def settings_for_nodes(settings: dict[str, Any], slurm: dict[str, Any] | None) -> dict[str, Any]:
-    """`settings`, with the precision made definite if the runs go to a cluster's GPUs.
+    """Return `settings`, with the precision made definite if the runs go to a cluster's GPUs.
 
     The precision is part of a run's identity. Left to `auto`, a login node would look for runs in the wrong folders,
     and a job that is requeued onto another kind of card would start again from nothing.
     """
-    if slurm is None or not asks_for_gpu(slurm) or settings.get("precision", "auto") != "auto":
+    if not asks_for_gpu(slurm) or settings.get("precision", "auto") != "auto":
         return settings
     from common.runtime import cuda
     from common.runtime.device import choose_runtime

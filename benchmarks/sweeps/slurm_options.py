@@ -21,7 +21,7 @@ TRUTH = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0":
 
 
 def parse_options(words: Iterable[str]) -> dict[str, Any]:
-    """submitit's parameters, each of its proper type. A key that takes a list may be given several times."""
+    """Return submitit's parameters, each with its proper type. A key that takes a list may be repeated."""
     options: dict[str, Any] = {}
     for word in words:
         key, equals, text = word.partition("=")
@@ -40,10 +40,11 @@ def parse_options(words: Iterable[str]) -> dict[str, Any]:
 
 
 def _value(name: str, text: str) -> Any:
+    """Convert the text of the parameter `name`, or raise ValueError."""
     if text == "None":
         return None
     if name in ("setup", "teardown", "srun_args"):
-        if text.startswith(('["', "['")):
+        if text.startswith('["'):
             return [str(item) for item in json.loads(text)]
         return shlex.split(text) if name == "srun_args" else [text]
     if name == "additional_parameters":
@@ -65,18 +66,22 @@ def _value(name: str, text: str) -> Any:
 
 
 def _given(options: dict[str, Any]) -> dict[str, Any]:
-    """All that the user asked of Slurm, under plain names."""
+    """Return all that the user asked of Slurm, under plain names."""
     flags = (options.get("slurm_additional_parameters") or {}) | options
     return {key.removeprefix("slurm_").replace("-", "_"): value for key, value in flags.items()}
 
 
 def with_defaults(options: dict[str, Any]) -> dict[str, Any]:
+    """Return `options`, with our default for each resource that they do not ask for."""
     given = _given(options).keys()
     defaults = {name: value for name, (value, rivals) in DEFAULTS.items() if not given & (rivals | {name})}
     return {"name": "person-search"} | defaults | options
 
 
-def asks_for_gpu(options: dict[str, Any]) -> bool:
+def asks_for_gpu(options: dict[str, Any] | None) -> bool:
+    """Return whether jobs with these options get a GPU from Slurm. None stands for a sweep without Slurm."""
+    if options is None:
+        return False
     requests = _given(with_defaults(options))
     counts = (requests.get(name) for name in ("gpus_per_node", "gpus", "gpus_per_task", "num_gpus"))
     return any(count not in (None, 0, "0") for count in counts) or "gpu" in (requests.get("gres") or "")
