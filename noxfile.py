@@ -12,7 +12,7 @@ import nox
 
 nox.options.sessions = ["lint", "types", "tests"]
 ROOT = Path(__file__).parent
-PACKAGE = ".[dev,faiss-cpu,mlflow,onnx,slurm,transformers,video,wandb]"
+PACKAGE = ".[dev,faiss-cpu,heic,mlflow,onnx,slurm,transformers,video,wandb]"
 PYTEST = ["pytest", "--numprocesses=2", "--dist=loadfile", "-p", "no:benchmark"]
 
 

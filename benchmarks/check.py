@@ -10,12 +10,13 @@ from typing import Any
 
 from benchmarks import cli
 from benchmarks.checking.findings import CheckRecord, Finding, attempt
-from common.runtime.errors import writing
+from common.runtime.errors import UserError, writing
 from common.runtime.progress import log
 from common.training.recipes import Recipe
 from methods import METHODS, find_method
 
 TIMED_METHOD = "daps"
+NETWORK_RECIPES: tuple[Recipe, ...] = ("medium", "paper")
 
 
 def check_machine(methods: list[str], recipe: Recipe, settings: dict[str, Any], out: Path) -> CheckRecord:
@@ -29,13 +30,17 @@ def check_machine(methods: list[str], recipe: Recipe, settings: dict[str, Any], 
     from benchmarks.runs.setup import resolve
     from benchmarks.sweeps.launchers import visible_gpus
 
+    if untrained := [name for name in methods if find_method(name).needs == "nothing"]:
+        raise UserError(f"{untrained[0]} trains nothing, so it has no step to check")
     timed = resolve(methods[0] if methods else TIMED_METHOD, recipe, sizes_for(recipe).transfer, settings)
     with writing(out):
         out.mkdir(parents=True, exist_ok=True)
         scratch = tempfile.TemporaryDirectory(prefix=".check-", dir=out, ignore_cleanup_errors=True)
 
     checks: dict[str, Callable[[], Finding]] = {"device": check_device}
-    checks |= {name: partial(check_method, name) for name in methods or METHODS if find_method(name).needs != "nothing"}
+    checks |= {name: partial(check_method, name) for name in methods or METHODS}
+    if not methods:  # The methods were compared on the network of `small`, which lacks parts of these two.
+        checks |= {f"{name} network": partial(check_method, "source-only", name) for name in NETWORK_RECIPES}
     checks["stop and resume"] = partial(check_resuming, Path(scratch.name))
     if len(visible_gpus()) > 1:
         checks["two GPUs"] = partial(check_two_devices, timed.name)

@@ -22,7 +22,10 @@ from methods import METHODS
 def measure_costs(
     variants: list[Variant], recipe: Recipe, out: Path, repeats: int = 5, reuse: bool = False
 ) -> list[CostRecord]:
-    """Each in a fresh process, and recorded under `out`/cost. With `reuse`, a record of this code is kept."""
+    """Measure each variant in a fresh process, and save its record under `out`/cost.
+
+    With `reuse`, a record that this commit has made under the same conditions is read and not measured again.
+    """
     from benchmarks.profiling.measurement import measure
     from benchmarks.profiling.workload import sizes_for
     from benchmarks.runs import provenance
@@ -30,6 +33,8 @@ def measure_costs(
     from benchmarks.runs.setup import resolve
 
     setups = [resolve(variant.method, recipe, sizes_for(recipe).transfer, variant.settings) for variant in variants]
+    if untrained := [setup.name for setup in setups if not setup.trains]:
+        raise UserError(f"{untrained[0]} trains nothing, so it has no step to measure. Its run's record has its cost.")
     records = []
     for setup in setups:
         conditions = [setup.recorded_settings(), vars(setup.execution), setup.runtime.hardware]
@@ -47,10 +52,20 @@ def measure_costs(
 def main() -> None:
     parser = cli.Parser("cost", __doc__)
     parser.add_argument(
-        "--method", nargs="+", metavar="M", help=f"{', '.join(METHODS)}, or package.module:Class (default: all)"
+        "--method",
+        nargs="+",
+        metavar="M",
+        help=f"the methods to measure: {', '.join(METHODS)}, or package.module:Class (default: all)",
     )
-    parser.add_argument("--recipe", choices=typing.get_args(Recipe), default="small", help="(default: small)")
-    parser.add_argument("--repeats", type=int, default=5, metavar="N", help="timings of each kind (default: 5)")
+    parser.add_argument(
+        "--recipe",
+        choices=typing.get_args(Recipe),
+        default="small",
+        help="the recipe whose network, image size and batch are measured (default: small)",
+    )
+    parser.add_argument(
+        "--repeats", type=int, default=5, metavar="N", help="how often to time a step and an inference (default: 5)"
+    )
     parser.add_out()
     parser.add_json()
     named = cli.named_methods()

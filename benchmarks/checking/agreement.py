@@ -1,6 +1,7 @@
-"""Whether a method computes on this device what it computes on the CPU."""
+"""Whether a method computes on this device what it computes with the CPU's plainest kernels."""
 
 import statistics
+from contextlib import AbstractContextManager
 from dataclasses import replace
 
 import numpy as np
@@ -11,6 +12,7 @@ from benchmarks.checking.tiny import tiny_setup
 from benchmarks.profiling.rehearsal import Rehearsal
 from common.inference.predictor import People
 from common.runtime.streams import Streams
+from common.training.recipes import Recipe
 
 DRAWS = 3
 # Rounding in float32 stays far below these, and a wrong kernel far above.
@@ -27,28 +29,34 @@ class HostStreams(Streams):
         return super().uniform(shape, torch.device("cpu")).to(device)
 
 
-def check_method(name: str) -> Finding:
+def plain_kernels() -> AbstractContextManager:
+    """Switch off oneDNN, so that even on a CPU the reference is computed by other code than training uses."""
+    return torch.backends.mkldnn.flags(enabled=False, allow_tf32=None)
+
+
+def check_method(name: str, recipe: Recipe = "small") -> Finding:
     """Compare losses, gradients and detections in float32, and then take a step in the device's usual precision."""
-    setup = tiny_setup(name, "fp32")
+    setup = tiny_setup(name, "fp32", recipe)
     on_device = Rehearsal(setup)
     on_cpu = Rehearsal(replace(setup, runtime=replace(setup.runtime, device=torch.device("cpu"))))
     on_device.skip_to_pseudo_labels()
     on_cpu.skip_to_pseudo_labels()
     on_cpu.method.load_state_dict(on_device.method.state_dict())  # so that both have the same pseudo-labels
 
-    share = matching_share(*(rehearsal.detect(rehearsal.predictor()) for rehearsal in (on_device, on_cpu)))
+    with plain_kernels():
+        expected = on_cpu.detect(on_cpu.predictor())
+    share = matching_share(on_device.detect(on_device.predictor()), expected)
     loss_errors, gradient_errors = zip(*(_step_errors(on_device, on_cpu, draw) for draw in range(DRAWS)), strict=True)
     # The median forgives a draw in which rounding changed a proposal's rank, and with it the sample of RoIs.
     loss_error, gradient_error = statistics.median(loss_errors), statistics.median(gradient_errors)
 
-    usual = Rehearsal(tiny_setup(name, "auto"))
+    usual = Rehearsal(tiny_setup(name, "auto", recipe))
     usual.skip_to_pseudo_labels()
     usual.step()  # it raises an error unless the losses and gradients are finite
 
     ok = loss_error <= LOSS_TOLERANCE and gradient_error <= GRADIENT_TOLERANCE and share >= LEAST_SHARE_OF_DETECTIONS
-    reference = "the CPU's" if setup.runtime.device.type == "cuda" else "a second pass on the CPU"
     summary = (
-        f"Against {reference}, losses differ by {loss_error:.1g} and gradients by {gradient_error:.1g}, "
+        f"Losses differ from the reference by {loss_error:.1g} and gradients by {gradient_error:.1g}, "
         f"and {share:.0%} of detections match"
     )
     figures = {"loss_error": loss_error, "gradient_error": gradient_error, "matching_detections": share}
@@ -56,8 +64,10 @@ def check_method(name: str) -> Finding:
 
 
 def _step_errors(on_device: Rehearsal, on_cpu: Rehearsal, draw: int) -> tuple[float, float]:
-    """The largest relative error among the losses, and that of the whole gradient. NaN counts as wholly wrong."""
-    (losses, gradient), (true_losses, true_gradient) = (_losses_and_gradient(r, draw) for r in (on_device, on_cpu))
+    """Return the largest relative error of a loss, and that of the whole gradient. NaN counts as wholly wrong."""
+    losses, gradient = _losses_and_gradient(on_device, draw)
+    with plain_kernels():
+        true_losses, true_gradient = _losses_and_gradient(on_cpu, draw)
     loss_error = ((losses - true_losses).abs() / true_losses.abs().clamp(min=0.01)).max()
     gradient_error = (gradient - true_gradient).norm() / true_gradient.norm()
     return float(loss_error.nan_to_num(1.0)), float(gradient_error.nan_to_num(1.0))
@@ -71,7 +81,7 @@ def _losses_and_gradient(rehearsal: Rehearsal, draw: int) -> tuple[torch.Tensor,
 
 
 def matching_share(people: People, expected: People) -> float:
-    """The share of detections that have a twin in box, score and embedding, out of the larger set."""
+    """Return the share of detections that have a twin in box, score and embedding, out of the larger set."""
 
     def near(values: np.ndarray, true_values: np.ndarray, tolerance: float, norm: float) -> np.ndarray:
         return np.linalg.norm(values[:, None] - true_values, norm, axis=2) <= tolerance

@@ -5,8 +5,9 @@ from typing import Any
 from benchmarks.profiling.workload import BUILT_IN_PAIR
 from benchmarks.runs.setup import Setup, resolve
 from common.runtime.precision import Precision
+from common.training.recipes import Recipe
 
-# These go on top of the `small` recipe. The optimiser and the recomputation are those of `paper`.
+# These go on top of a recipe. The optimiser and the recomputation are those of `paper`.
 TINY: dict[str, Any] = {
     "weights": "none",
     "short_side": 96,
@@ -24,5 +25,5 @@ TINY: dict[str, Any] = {
 }
 
 
-def tiny_setup(method: str, precision: Precision) -> Setup:
-    return resolve(method, "small", BUILT_IN_PAIR.transfer, TINY | {"precision": precision})
+def tiny_setup(method: str, precision: Precision, recipe: Recipe = "small") -> Setup:
+    return resolve(method, recipe, BUILT_IN_PAIR.transfer, TINY | {"precision": precision})

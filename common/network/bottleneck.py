@@ -1,10 +1,13 @@
-"""A cheaper way to run ResNet's strided bottleneck on many RoIs. `RoIBlocks.from_map` explains it."""
+"""Cheaper ways to run ResNet's bottleneck blocks on many RoIs. `RoIBlocks` explains them."""
 
 from typing import Any
 
 import torch.nn.functional as F
 from timm.models.resnet import Bottleneck
 from torch import Tensor, nn
+
+from common.network.norm import DomainNorm
+from common.network.recompute import recomputed
 
 
 def is_plain_bottleneck(block: nn.Module) -> bool:
@@ -25,6 +28,17 @@ def is_plain_bottleneck(block: nn.Module) -> bool:
 def finish_bottleneck(block: Any, even_bins: Tensor, narrowed: Tensor) -> Tensor:
     """The block's output, from every second row and column of its input and from the output of its `conv1`."""
     shortcut, shortcut_norm = block.downsample
-    x = block.bn2(block.conv2(block.bn1(narrowed).relu_())).relu_()
-    x = block.bn3(block.conv3(x))
-    return x.add_(shortcut_norm(F.conv2d(even_bins, shortcut.weight, shortcut.bias))).relu_()
+    first_norm = block.bn1.branch if isinstance(block.bn1, DomainNorm) else block.bn1
+    # The normalised map is the largest in the block, and cheap to make again. Recomputing ends before the convolution.
+    x = recomputed(first_norm, lambda x: block.conv2(first_norm(x).relu_()), narrowed)
+    x = block.bn3(block.conv3(block.bn2(x).relu_()))
+    return block.act3(x.add_(shortcut_norm(F.conv2d(even_bins, shortcut.weight, shortcut.bias))))
+
+
+def take_last_activation(blocks: nn.Sequential) -> nn.Module:
+    """Remove the ReLU that ends a stage of bottlenecks, and return it. Any other stage gives the identity."""
+    last: Any = blocks[-1]
+    if type(last) is not Bottleneck or not isinstance(last.act3, nn.ReLU):
+        return nn.Identity()
+    last.act3 = nn.Identity()
+    return nn.ReLU()

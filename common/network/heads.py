@@ -5,7 +5,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from common.network.bottleneck import finish_bottleneck, is_plain_bottleneck
+from common.network.bottleneck import finish_bottleneck, is_plain_bottleneck, take_last_activation
 from common.network.boxes import RoIs
 from common.network.norm import BatchNorm, Domain, select_domain
 from common.network.numerics import float32
@@ -24,6 +24,7 @@ class RoIBlocks(nn.Module):
         super().__init__()
         suit_tiny_maps(blocks)
         self.blocks = blocks
+        self.last_activation = take_last_activation(blocks)  # It runs after the maximum, on far fewer values.
         self.size = size
         self.channels = channels
         self.recompute = False
@@ -58,7 +59,7 @@ class RoIBlocks(nn.Module):
         x = first(x) if narrowed is None else finish_bottleneck(first, x, narrowed)
         for block in rest:
             x = block(x)
-        return global_max(x)
+        return self.last_activation(global_max(x))
 
 
 class RoILayers(nn.Module):

@@ -17,7 +17,7 @@ from common.training.recipes import Recipe
 GPU_RECIPES = ("paper", "equal")
 ALL_STAGES = 3
 DOMAINS = 2
-HEAD_PASSES = 3  # both RoI heads on an image's RoIs, and as many again as one for what a method adds
+HEAD_PASSES = 3  # An image's RoIs go through two heads, and a third pass allows for what a method adds.
 # Gradients, workspaces and the allocator's slack come on top of the saved activations.
 HEADROOM, RESERVE_BYTES = 1.3, 3e9
 PROBE_SIDE, PROBE_ROIS = 128, 2
@@ -53,7 +53,7 @@ def require_hardware(recipe: Recipe, named: bool) -> None:
 def plan_recomputation(
     detector: Detector, training: TrainingConfig, execution: ExecutionConfig, runtime: Runtime
 ) -> None:
-    """Set what `detector`, which is on its device already, runs again in the backward pass. No result depends on it."""
+    """Choose the layers of `detector` that run again in the backward pass. It must be on its device already."""
     if execution.activation_checkpointing:
         stages = ALL_STAGES
     elif execution.recomputed_stages is not None:
@@ -61,18 +61,19 @@ def plan_recomputation(
     elif runtime.device.type == "cuda":
         stages = stages_to_recompute(detector, training, runtime, cuda.free_memory(runtime.device))
     else:
-        stages = ALL_STAGES  # a CPU shares its memory with everything else on the machine
+        stages = ALL_STAGES  # A CPU shares its memory with everything else on the machine.
     detector.checkpoint_activations(stages, heads=execution.activation_checkpointing)
 
 
 def stages_to_recompute(detector: Detector, training: TrainingConfig, runtime: Runtime, free_bytes: float) -> int:
-    """The fewest backbone stages to recompute so that the largest possible step fits into `free_bytes`.
+    """Return the fewest backbone stages to recompute so that the largest possible step fits into `free_bytes`.
 
     What a step saves for its backward pass is measured on a tiny input and scaled up, so any backbone will do.
     """
     network, probe = detector.config, copy.deepcopy(detector).train()
     # A batch that holds both an upright and a wide image is padded to a square.
-    height, width = padded((round(network.long_side * max(training.zooms)),) * 2)
+    longest_side = max(side or network.long_side for side in training.crop_size)
+    height, width = padded((round(longest_side * max(training.zooms)),) * 2)
     images = DOMAINS * training.batch_size / distributed.world_size()
 
     def saved_per_image(stages: int) -> float:
@@ -80,7 +81,7 @@ def stages_to_recompute(detector: Detector, training: TrainingConfig, runtime: R
         image = torch.zeros(1, 3, PROBE_SIDE, PROBE_SIDE, device=runtime.device)
         pooled = torch.zeros(PROBE_ROIS, probe.channels[0], *network.roi_size, device=runtime.device)
         backbone = _growth(probe, probe.backbone, image, runtime) * height * width / PROBE_SIDE**2
-        return backbone + _growth(probe, probe.stage1, pooled, runtime) * HEAD_PASSES * network.rois / PROBE_ROIS
+        return backbone + _growth(probe, probe.stage2, pooled, runtime) * HEAD_PASSES * network.rois / PROBE_ROIS
 
     for stages in range(ALL_STAGES):
         if HEADROOM * images * saved_per_image(stages) + RESERVE_BYTES <= free_bytes:
@@ -89,11 +90,11 @@ def stages_to_recompute(detector: Detector, training: TrainingConfig, runtime: R
 
 
 def _growth(detector: Detector, part: torch.nn.Module, inputs: torch.Tensor, runtime: Runtime) -> int:
-    """How many more bytes `part` saves when its batch is doubled, which leaves out autocast's copies of weights."""
+    """Return how many more bytes `part` saves for twice the batch. That leaves out autocast's copies of weights."""
     totals = []
     for batch in (inputs, torch.cat([inputs, inputs])):
         with runtime.autocast(), saved_activations(detector) as sizes:
-            output = part(batch)  # it keeps the graph alive, so that no address is counted twice
+            output = part(batch)  # While the graph lives, no two saved tensors share an address.
         totals.append(sum(sizes.values()))
         del output
     return totals[1] - totals[0]

@@ -8,29 +8,25 @@ from types import SimpleNamespace
 import numpy as np
 import torch
 
+from benchmarks.check import check_machine
 from benchmarks.checking import agreement, machine
 from benchmarks.checking.findings import CheckRecord, Finding
 from benchmarks.checking.resuming import check_resuming
 from benchmarks.profiling import meters
 from common.inference.predictor import People
 from common.runtime.device import choose_runtime
-from common.settings import as_flags
 from common.training.trainer import Trainer
-from tests.helpers import TINY, call
+from tests.helpers import ROOT, TINY, call
 
 
-def test_a_sound_machine_passes_and_leaves_one_record(tmp_path, monkeypatch, capsys):
+def test_a_sound_machine_passes_and_no_files_are_left(tmp_path, monkeypatch):
     monkeypatch.setattr(agreement, "DRAWS", 1)
-    monkeypatch.setattr(machine, "MAX_TIMED_STEPS", 2)
-    flags = ["--method", "source-only", "--recipe", "small", "--out", tmp_path, "--json", *as_flags(TINY)]
-    status, output, _ = call("check", flags, monkeypatch, capsys)
-    assert status == 0, output
-    assert [path.name for path in tmp_path.iterdir()] == ["check.json"]
-    record = CheckRecord.load(tmp_path / "check.json")
-    assert record.model_dump(mode="json") == json.loads(output)
+    monkeypatch.setattr(machine, "MAX_TIMED_STEPS", 1)
+    record = check_machine(["source-only"], "small", TINY, tmp_path)
+    assert record.ok, record.checks
     assert [finding.name for finding in record.checks] == ["device", "source-only", "stop and resume", "small step"]
     assert record.versions["torch"] == torch.__version__ and record.checks[-1].figures["peak_memory_gb"] > 0.1
-    assert str(tmp_path) not in output
+    assert not list(tmp_path.iterdir())
 
 
 def test_a_check_that_raises_fails_the_command_and_stops_no_other(tmp_path, monkeypatch, capsys):
@@ -42,7 +38,10 @@ def test_a_check_that_raises_fails_the_command_and_stops_no_other(tmp_path, monk
         monkeypatch.setattr(f"benchmarks.checking.{passing}", lambda *_, **__: Finding(ok=True, summary="Fine"))
     status, output, _ = call("check", ["--method", "daps", "--out", tmp_path], monkeypatch, capsys)
     assert status == 1 and "FAILED  daps" in output and "no kernel image" in output
-    assert [finding.ok for finding in CheckRecord.load(tmp_path / "check.json").checks] == [True, False, True, True]
+    status, output, _ = call("check", ["--method", "daps", "--out", tmp_path, "--json"], monkeypatch, capsys)
+    record = CheckRecord.load(tmp_path / "check.json")
+    assert status == 1 and [finding.ok for finding in record.checks] == [True, False, True, True]
+    assert record.model_dump(mode="json") == json.loads(output) and str(ROOT) not in output
 
 
 def test_a_device_whose_gradients_are_wrong_is_found_out(monkeypatch):
@@ -58,7 +57,7 @@ def test_a_device_whose_gradients_are_wrong_is_found_out(monkeypatch):
     monkeypatch.setattr(agreement, "Rehearsal", FaultyOnDevice)
     monkeypatch.setattr(agreement, "DRAWS", 1)
     finding = agreement.check_method("source-only")
-    assert not finding.ok and finding.figures["loss_error"] == 0 and finding.figures["gradient_error"] > 0.05
+    assert not finding.ok and finding.figures["loss_error"] < 1e-3 and finding.figures["gradient_error"] > 0.05
 
 
 def test_detections_match_only_in_box_score_and_embedding():

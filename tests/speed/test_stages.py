@@ -7,7 +7,8 @@ import pytest
 import torch
 from PIL import Image
 
-from benchmarks.profiling.workload import Workload, made_up_embeddings, sizes_for
+from benchmarks.profiling.rehearsal import Rehearsal
+from benchmarks.profiling.workload import made_up_embeddings, sizes_for
 from benchmarks.report import report
 from benchmarks.runs.records import Record
 from benchmarks.runs.setup import resolve
@@ -22,7 +23,6 @@ from common.evaluation.metrics import score
 from common.evaluation.predictions import Predictions
 from common.network.config import NetworkConfig
 from common.runtime.device import choose_runtime
-from common.runtime.streams import Streams
 from tests.helpers import ROOT, write_prw
 
 SCALES = pytest.mark.parametrize("scale", [0.1, 1, 10], ids=["small", "usual", "tenfold"])
@@ -65,15 +65,13 @@ def test_loading(benchmark, tmp_path, workers):
     assert benchmark.pedantic(load, rounds=3) == 64
 
 
-@pytest.mark.parametrize("recipe", ["small", "paper"])
+@pytest.mark.parametrize("recipe", ["small", "medium", "paper"])
 def test_step(benchmark, recipe):
     setup = resolve("daps", recipe, sizes_for(recipe).transfer, {"start_epoch": 0, "batch_size": 1})
-    trainer = setup.trainer(seed=0)
-    work = Workload(setup, trainer.method.detector)
-    trainer.method.prepare_epoch(work.epoch(0))
+    rehearsal = Rehearsal(setup)
 
     def step():
-        outcome = trainer.step(work.batch(labelled=True), work.batch(labelled=True), Streams(0), rate=0.0)
+        outcome = rehearsal.step()
         setup.runtime.synchronise()
         return outcome
 
