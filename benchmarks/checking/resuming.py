@@ -19,8 +19,9 @@ from common.runtime.device import choose_runtime
 from common.runtime.streams import Streams
 from methods.daps import DAPS
 
-SCHEDULE = {"epochs": 2, "steps_per_epoch": 3, "start_epoch": 1, "confidence": 0.3}
-STEPS, STOP_IN_STEP = 6, 4  # by then there are pseudo-labels to restore
+STEPS, STOP_IN_STEP = 3, 1
+# Pseudo-labels start at once, so that there are some to restore.
+SCHEDULE = {"epochs": 1, "steps_per_epoch": STEPS, "start_epoch": 0, "confidence": 0.3, "alignment_rois": 2}
 
 
 class WatchedDAPS(DAPS):
@@ -42,7 +43,7 @@ class WatchedDAPS(DAPS):
 
 
 def _summary(method: torch.nn.Module) -> dict[str, Any]:
-    """A hash of each tensor in the method's state."""
+    """Return a hash of each tensor in the method's state."""
     tensors = {name: value for name, value in method.state_dict().items() if torch.is_tensor(value)}
     return {name: hash(tensor.cpu().numpy().tobytes()) for name, tensor in tensors.items()}
 

@@ -16,7 +16,7 @@ from common.runtime.device import choose_runtime
 
 
 def time_training(rehearsal: Rehearsal, repeats: int) -> dict[str, list[float]]:
-    """The seconds of a step before pseudo-labels, of a labelling and of a later step, where the method has each."""
+    """Time a step before pseudo-labels start, a labelling and a later step, as far as the method has them."""
     runtime, epochs = rehearsal.setup.runtime, rehearsal.setup.training.epochs
     samples = {}
     if rehearsal.awaits_pseudo_labels:
@@ -29,7 +29,7 @@ def time_training(rehearsal: Rehearsal, repeats: int) -> dict[str, list[float]]:
 
 
 def measure(setup: Setup, repeats: int) -> CostRecord:
-    """Call it in a process of its own, since the peak of memory is the process's."""
+    """Measure the method of `setup`. Call this in a fresh process, because the peak of memory is the process's."""
     runtime = choose_runtime(setup.runtime.precision)  # this sets the new process's switches
     rehearsal = Rehearsal(replace(setup, runtime=runtime))
     method, workload = rehearsal.method, rehearsal.workload

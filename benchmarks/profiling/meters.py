@@ -12,7 +12,7 @@ from common.runtime.device import Runtime
 
 
 def seconds_of(work: Callable[[], object], runtime: Runtime) -> float:
-    """The wall-clock time of one call, with all that it queues on the device."""
+    """Return the wall-clock time of one call, with all that it queues on the device."""
     runtime.synchronise()
     started = time.perf_counter()
     work()
@@ -21,12 +21,12 @@ def seconds_of(work: Callable[[], object], runtime: Runtime) -> float:
 
 
 def timings(work: Callable[[], object], repeats: int, runtime: Runtime) -> list[float]:
-    """The seconds of each of `repeats` calls, after one that is not counted."""
+    """Return the seconds of each of `repeats` calls, after one that is not counted."""
     return [seconds_of(work, runtime) for _ in range(1 + repeats)][1:]
 
 
 def peak_memory_gb(runtime: Runtime) -> float:
-    """The most that this process has reserved on its GPU so far or, on a CPU, its largest resident size."""
+    """Return the most that this process has reserved on its GPU so far or, on a CPU, its largest resident size."""
     if runtime.device.type == "cuda":
         return torch.cuda.max_memory_reserved(runtime.device) / 1e9
     if sys.platform == "linux":  # `getrusage` would report the parent's peak where that is higher

@@ -15,7 +15,11 @@ ATTEMPTS = 20  # float16 skips steps until it has found its loss scale
 
 
 class Rehearsal:
-    """It starts in the first epoch. Without `pretrained` the weights are random, and nothing is downloaded."""
+    """A method that is ready to take steps without a dataset. It starts in the first epoch.
+
+    `image` is the height and width of the images, which by default are the largest that `setup` allows.
+    Without `pretrained` the backbone's weights are random, and nothing is downloaded.
+    """
 
     def __init__(self, setup: Setup, image: tuple[int, int] | None = None, pretrained: bool = True) -> None:
         self.setup = setup
@@ -42,7 +46,7 @@ class Rehearsal:
             self.prepare_epoch(index)
 
     def batches(self) -> tuple[Batch | None, Batch | None]:
-        """The source's and the target's batch, as the loop would give them in this epoch."""
+        """Return the source's and the target's batch, as the loop would give them in this epoch."""
         method, workload = self.method, self.workload
         wants_target = method.needs == "target images" and method.wants_target
         return (
@@ -62,7 +66,7 @@ class Rehearsal:
         return Predictor(self.method.detector, self.setup.runtime.dtype)
 
     def detect(self, predictor: Predictor) -> People:
-        """One image's best detections at any score, before the last NMS. The work includes that NMS."""
+        """Do one image's whole inference, and return its best detections at any score as they were before NMS."""
         batch = self.workload.test_image()
         people = predictor.candidates(batch, predictor.features(batch), -math.inf, limit=DETECTIONS)[0]
         people.suppressed()

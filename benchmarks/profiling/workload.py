@@ -41,7 +41,7 @@ def sizes_for(recipe: Recipe) -> Sizes:
 
 
 def made_up_embeddings(count: int, identities: int, size: int = 256) -> np.ndarray:
-    """(count, size) unit vectors, each at a cosine of about 0.6 to those of the same identity."""
+    """Return (count, size) unit vectors, each at a cosine of about 0.6 to those of the same identity."""
     rng = np.random.default_rng(0)
     vectors = rng.standard_normal((count, size), np.float32)
     vectors += 1.2 * rng.standard_normal((identities, size), np.float32)[rng.integers(identities, size=count)]
@@ -100,7 +100,7 @@ class Workload:
         return Epoch(index, self.setup.training.epochs, source, target, self._inference, Streams(index))
 
     def batch(self, labelled: bool) -> Batch:
-        """One domain's training batch."""
+        """Return one domain's training batch, with boxes and identities if it is `labelled`."""
         count = self.setup.training.batch_size
         boxes = _boxes_side_by_side(PEOPLE_PER_IMAGE, *self.training_image)
         labels = np.arange(count * PEOPLE_PER_IMAGE).reshape(count, -1) % self.sizes.source_identities

@@ -16,7 +16,7 @@ Command = list[str]  # the words that follow `python`
 
 
 def visible_gpus() -> list[str]:
-    """The usable GPUs, each under the name that selects it in CUDA_VISIBLE_DEVICES."""
+    """Return the usable GPUs, each under the name that selects it in CUDA_VISIBLE_DEVICES."""
     import torch
 
     from common.runtime import cuda
@@ -62,12 +62,12 @@ def run_locally(commands: list[Command], logs: list[Path], gpus: list[str]) -> l
             with starting:
                 stopping.set()
             for process in running:
-                process.terminate()  # each saves before it exits
+                process.terminate()  # Each run saves before it exits.
             raise
 
 
 def describe_failure(status: int) -> str | None:
-    """A process's exit status in words, or None for success."""
+    """Put a process's exit status into words, or return None for success."""
     if status < 0:
         return f"killed by {signal.Signals(-status).name}"
     return f"exit status {status}" if status else None

@@ -50,7 +50,7 @@ class RequeuedCommand:
         sys.exit(INTERRUPTED)  # without a result, which would mark the job as over even if Slurm restarts it
 
     def _run(self, stop_signals: tuple[signal.Signals, ...]) -> tuple[int, bool]:
-        """The command's exit status, and whether it was asked to stop.
+        """Run the command. Return its exit status, and whether it was asked to stop.
 
         Clusters differ in which signal they send, and in whether the command gets it too or only this task does.
         """
@@ -72,14 +72,14 @@ class RequeuedCommand:
         return status, signalled or status == INTERRUPTED or -status in stop_signals
 
     def checkpoint(self) -> Any:
-        """What submitit queues again. The run has saved its own state by now."""
+        """Return the task that submitit queues again. The run has saved its own state by now."""
         from submitit.helpers import DelayedSubmission
 
         return DelayedSubmission(self)
 
 
 def _is_being_ended(job_id: str) -> bool:
-    """`scancel` sends the same SIGTERM as pre-emption, and a job that its owner cancelled must stay cancelled."""
+    """Tell `scancel` from pre-emption. Both send SIGTERM, but a job that its owner cancelled must stay cancelled."""
     shown = subprocess.run(["scontrol", "show", "job", job_id], capture_output=True, text=True, check=False).stdout
     is_preempted = re.search(r"\bPreemptTime=\d", shown)
     return bool(re.search(r"\bJobState=(CANCELLED|COMPLETING)", shown)) and not is_preempted

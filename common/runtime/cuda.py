@@ -25,7 +25,7 @@ class Card:
 
 
 def is_usable() -> bool:
-    """Whether CUDA is available, and this build of torch has kernels for the card."""
+    """Return whether CUDA is available and this build of torch has kernels for the card."""
     if not torch.cuda.is_available():
         return False
     # torch calls CUDA available on a card that is too old for it, and then fails at the first kernel.
@@ -34,13 +34,13 @@ def is_usable() -> bool:
 
 
 def _oldest_capability() -> tuple[int, int]:
-    """The lowest compute capability that this build of torch was compiled for."""
+    """Return the lowest compute capability that this build of torch was compiled for."""
     compiled_for = re.findall(r"sm_(\d+)", torch._C._cuda_getArchFlags() or "")
     return divmod(min(map(int, compiled_for), default=0), 10)
 
 
 def listed_cards() -> list[Card]:
-    """The cards that `nvidia-smi` lists, whether or not torch can use them."""
+    """Return the cards that `nvidia-smi` lists, whether or not torch can use them."""
     # Drivers before 510 cannot be asked for the compute capability.
     rows = _query_driver("name,driver_version,compute_cap") or [
         [*row, "unknown"] for row in _query_driver("name,driver_version")
@@ -58,7 +58,7 @@ def _query_driver(fields: str) -> list[list[str]]:
 
 
 def fault() -> str | None:
-    """Why torch cannot use a GPU that is there, and the cure.
+    """Return why torch cannot use a GPU that is there, and the cure.
 
     It is None if torch can use the GPU, if the machine has none, or if CUDA_VISIBLE_DEVICES hides them on purpose.
     """
@@ -88,7 +88,7 @@ def fault() -> str | None:
 
 
 def free_memory(device: torch.device) -> int:
-    """The bytes that this process could still allocate on the card, or 0 if the driver does not tell."""
+    """Return the bytes that this process could still allocate on the card, or 0 if the driver does not tell."""
     torch.cuda.empty_cache()
     try:
         return torch.cuda.mem_get_info(device)[0]

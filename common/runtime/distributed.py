@@ -1,4 +1,4 @@
-"""Several processes under torchrun. With one process, every function here is the obvious no-op."""
+"""Work that torchrun shares among several processes, called ranks. Every function also works in a lone process."""
 
 import os
 from collections.abc import Callable, Iterator
@@ -19,14 +19,17 @@ TIMEOUT = timedelta(hours=6)
 
 
 def rank() -> int:
+    """Return the number of this process, counting from 0."""
     return dist.get_rank() if dist.is_initialized() else 0
 
 
 def world_size() -> int:
+    """Return the number of processes."""
     return dist.get_world_size() if dist.is_initialized() else 1
 
 
 def local_device() -> torch.device:
+    """Return this process's GPU, or the CPU if torch can use none."""
     if not cuda.is_usable():
         return torch.device("cpu")
     return torch.device("cuda", int(os.environ.get("LOCAL_RANK", 0)))
@@ -46,7 +49,7 @@ def process_group() -> Iterator[None]:
 
 
 def gather(value: T) -> list[T]:
-    """Every rank's value, in rank order, on every rank."""
+    """Give every rank the list of all ranks' values, in the order of the ranks."""
     if world_size() == 1:
         return [value]
     values: list[Any] = [None] * world_size()
@@ -55,7 +58,7 @@ def gather(value: T) -> list[T]:
 
 
 def gather_rows(*tensors: Tensor) -> list[Tensor]:
-    """Each tensor joined with its like from the other ranks, in rank order."""
+    """Return each tensor with the rows that all ranks hold for it, in the order of the ranks."""
     if world_size() == 1:
         return list(tensors)
     ranks = gather([tensor.cpu() for tensor in tensors])
@@ -63,7 +66,7 @@ def gather_rows(*tensors: Tensor) -> list[Tensor]:
 
 
 def on_first_rank(function: Callable[[], T]) -> T:
-    """Call it on rank 0 alone. Every rank gets its result, or its UserError."""
+    """Call `function` on rank 0 alone. Every rank gets its result, or its UserError."""
     result: Any = None
     try:
         if rank() == 0:
@@ -77,18 +80,19 @@ def on_first_rank(function: Callable[[], T]) -> T:
 
 
 def total(tensor: Tensor) -> Tensor:
-    """Sum over the ranks, in place."""
+    """Sum `tensor` over the ranks in place, and return it."""
     if world_size() > 1:
         dist.all_reduce(tensor)
     return tensor
 
 
 def running_statistics(module: nn.Module) -> list[Tensor]:
+    """Return the running means and variances of all batch normalisation layers in `module`."""
     return [buffer for name, buffer in module.named_buffers() if name.endswith(("running_mean", "running_var"))]
 
 
 def average_statistics(module: nn.Module) -> None:
-    """Each rank's BN sees its own images. Whatever is labelled, scored or saved uses their average."""
+    """Average the running statistics over the ranks, each of which has seen only its own images."""
     if world_size() > 1:
         for statistic in running_statistics(module):
             total(statistic).div_(world_size())

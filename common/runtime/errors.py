@@ -12,13 +12,15 @@ class UserError(Exception):
 
 
 def some(items: Iterable[object], limit: int = 5) -> str:
-    """The first few items, for a message."""
+    """List the first few items for a message, and say how many more there are."""
     names = [str(item) for item in items]
     return ", ".join(names[:limit]) + (f" and {len(names) - limit} more" if len(names) > limit else "")
 
 
 def faults(error: ValidationError) -> str:
-    return some(": ".join(filter(None, (".".join(map(str, fault["loc"])), fault["msg"]))) for fault in error.errors())
+    """List pydantic's first few complaints, each behind the key that it concerns."""
+    complaints = [(".".join(map(str, fault["loc"])), fault["msg"]) for fault in error.errors()]
+    return some(f"{key}: {message}" if key else message for key, message in complaints)
 
 
 @contextmanager

@@ -13,7 +13,7 @@ MAX_ANNOTATION_BYTES = 2**30
 
 @contextmanager
 def atomic_write(path: Path) -> Iterator[BinaryIO]:
-    """A file that replaces `path` once it is complete and on disk. Until then the old one stays."""
+    """Open a file that replaces `path` once it is complete and on disk. Until then the old one stays."""
     partial = path.with_name(path.name + ".partial")
     with writing(path):
         path.parent.mkdir(parents=True, exist_ok=True)
@@ -28,6 +28,7 @@ def atomic_write(path: Path) -> Iterator[BinaryIO]:
 
 
 def write_text(path: Path, text: str) -> None:
+    """Write `text` as UTF-8, whole or not at all."""
     with atomic_write(path) as file:
         file.write(text.encode(errors="surrogateescape"))
 
@@ -39,6 +40,7 @@ def check_format_version(path: Path, version: int, newest: int) -> None:
 
 
 def read_annotation(path: Path) -> bytes:
+    """Return a file's content, unless it is too large to be an annotation file."""
     if (size := path.stat().st_size) > MAX_ANNOTATION_BYTES:
         raise UserError(f"{path}: {size:,} bytes is over the limit of 1 GiB for an annotation file")
     return path.read_bytes()

@@ -14,6 +14,7 @@ SECONDS_BETWEEN_LINES = 30
 
 
 def track(items: Iterable[T], total: int | None, label: str) -> Iterator[T]:
+    """Yield `items` and show the progress under `label`. `total` is their number, or None if that is unknown."""
     if sys.stderr.isatty() and log.isEnabledFor(logging.INFO):
         yield from tqdm(items, label, total, leave=False, dynamic_ncols=True)
         return

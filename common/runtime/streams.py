@@ -19,6 +19,7 @@ class Streams:
         self.path = path
 
     def child(self, *names: int | str) -> "Streams":
+        """Return the node below this one that `names` lead to."""
         return type(self)(*self.path, *names)
 
     @property
@@ -26,9 +27,11 @@ class Streams:
         return int.from_bytes(hashlib.sha256(repr(self.path).encode()).digest()[:7])
 
     def numpy(self) -> np.random.Generator:
+        """Return a new generator, which starts at this node's seed."""
         return np.random.default_rng(self.seed)
 
     def uniform(self, shape: tuple[int, ...], device: torch.device) -> torch.Tensor:
+        """Return numbers in [0, 1). The same node gives the same numbers every time."""
         return torch.rand(shape, device=device, generator=torch.Generator(device).manual_seed(self.seed))
 
     @contextmanager

@@ -25,7 +25,7 @@ def test_a_sound_machine_passes_and_no_files_are_left(tmp_path, monkeypatch):
     record = check_machine(["source-only"], "small", TINY, tmp_path)
     assert record.ok, record.checks
     assert [finding.name for finding in record.checks] == ["device", "source-only", "stop and resume", "small step"]
-    assert record.versions["torch"] == torch.__version__ and record.checks[-1].figures["peak_memory_gb"] > 0.1
+    assert torch.__version__.startswith(record.versions["torch"]) and record.checks[-1].figures["peak_memory_gb"] > 0.1
     assert not list(tmp_path.iterdir())
 
 
