@@ -146,7 +146,7 @@ def execute(arguments: argparse.Namespace, requests: list[SweepRequest], write_t
 
 def _prepare(plan: Plan, requests: list[SweepRequest], slurm: dict[str, Any] | None) -> None:
     """Check the hardware and fetch the weights for the unfinished runs of each recipe."""
-    setups = [run.job.setup for run in plan.runs if run.job.setup.trains and not run.finished]
+    setups = [run.job.setup for run in plan.runs if not run.finished]
     for recipe in dict.fromkeys(request.recipe for request in requests):
         was_named = all(request.experiment.recipe for request in requests if request.recipe == recipe)
         prepare_launch([setup for setup in setups if setup.recipe == recipe], recipe, was_named, slurm)

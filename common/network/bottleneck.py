@@ -1,5 +1,6 @@
 """Cheaper ways to run ResNet's bottleneck blocks on many RoIs. `RoIBlocks` explains them."""
 
+from collections.abc import Callable
 from typing import Any
 
 import torch.nn.functional as F
@@ -25,14 +26,23 @@ def is_plain_bottleneck(block: nn.Module) -> bool:
     )
 
 
-def finish_bottleneck(block: Any, even_bins: Tensor, narrowed: Tensor) -> Tensor:
-    """The block's output, from every second row and column of its input and from the output of its `conv1`."""
+def even_bins(pooled: Tensor) -> Tensor:
+    """Return `pooled[:, :, ::2, ::2]`, in such a way that its gradient is laid out channels-last like the others."""
+    return pooled.permute(0, 2, 3, 1)[:, ::2, ::2].permute(0, 3, 1, 2)
+
+
+def finish_bottleneck(block: Any, even: Tensor, pool_narrowed: Callable[[], Tensor]) -> Tensor:
+    """Return the block's output.
+
+    `even` holds every second row and column of its input, and `pool_narrowed` returns the output of its `conv1`.
+    """
     shortcut, shortcut_norm = block.downsample
     first_norm = block.bn1.branch if isinstance(block.bn1, DomainNorm) else block.bn1
-    # The normalised map is the largest in the block, and cheap to make again. Recomputing ends before the convolution.
-    x = recomputed(first_norm, lambda x: block.conv2(first_norm(x).relu_()), narrowed)
+    # The two maps before `conv2` are the block's largest, and cheap to make again in the backward pass.
+    # The convolution itself is not repeated, because the backward pass needs only its input.
+    x = recomputed(first_norm, lambda: block.conv2(first_norm(pool_narrowed()).relu_()))
     x = block.bn3(block.conv3(block.bn2(x).relu_()))
-    return block.act3(x.add_(shortcut_norm(F.conv2d(even_bins, shortcut.weight, shortcut.bias))))
+    return block.act3(x.add_(shortcut_norm(F.conv2d(even, shortcut.weight, shortcut.bias))))
 
 
 def take_last_activation(blocks: nn.Sequential) -> nn.Module:

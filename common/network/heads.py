@@ -1,11 +1,13 @@
 """The layers that turn a region into scores, box deltas and an embedding."""
 
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 
-from common.network.bottleneck import finish_bottleneck, is_plain_bottleneck, take_last_activation
+from common.network.bottleneck import even_bins, finish_bottleneck, is_plain_bottleneck, take_last_activation
 from common.network.boxes import RoIs
 from common.network.norm import BatchNorm, Domain, select_domain
 from common.network.numerics import float32
@@ -45,18 +47,19 @@ class RoIBlocks(nn.Module):
         first: Any = self.blocks[0]
         cells = len(rois.boxes) * self.size[0] * self.size[1]
         if is_plain_bottleneck(first) and features.worth_projecting(first.conv1, cells):
-            narrowed = roi_align(features, rois, self.size, projection=first.conv1)
-            even = roi_align(features, rois, self.size, step=2) if pooled is None else pooled[:, :, ::2, ::2]
-            return self._run(domain, even.contiguous(memory_format=torch.channels_last), narrowed)
+            features.table(first.conv1)  # It is made once, here, and not again when the pooling is recomputed.
+            pool_narrowed = partial(roi_align, features, rois, self.size, projection=first.conv1)
+            even = roi_align(features, rois, self.size, step=2) if pooled is None else even_bins(pooled)
+            return self._run(domain, even.contiguous(memory_format=torch.channels_last), pool_narrowed)
         return self._run(domain, roi_align(features, rois, self.size) if pooled is None else pooled)
 
-    def _run(self, *inputs: Domain | Tensor) -> Tensor:
-        return recomputed(self, self._blocks, *inputs) if self.recompute else self._blocks(*inputs)  # type: ignore[arg-type]
+    def _run(self, *inputs: Any) -> Tensor:
+        return recomputed(self, self._blocks, *inputs) if self.recompute else self._blocks(*inputs)
 
-    def _blocks(self, domain: Domain, x: Tensor, narrowed: Tensor | None = None) -> Tensor:
+    def _blocks(self, domain: Domain, x: Tensor, pool_narrowed: Callable[[], Tensor] | None = None) -> Tensor:
         select_domain(self, domain)
         first, *rest = self.blocks
-        x = first(x) if narrowed is None else finish_bottleneck(first, x, narrowed)
+        x = first(x) if pool_narrowed is None else finish_bottleneck(first, x, pool_narrowed)
         for block in rest:
             x = block(x)
         return self.last_activation(global_max(x))
