@@ -56,9 +56,10 @@ class FileCache:
         self._unsaved: set[str] = set()
 
     def of(self, path: Path) -> Any:
+        """Return the file's result, which is computed only if the file is new or has changed."""
         status = path.stat()
         stamp = [status.st_size, status.st_ino, status.st_mtime_ns, status.st_ctime_ns]
-        folder, name = os.path.split(path.absolute())
+        folder, _, name = str(path.absolute()).rpartition(os.sep)
         table = self._tables.get(folder)
         if table is None:
             table = self._tables.setdefault(folder, self._load(folder))

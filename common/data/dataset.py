@@ -1,12 +1,13 @@
 """The interface between a dataset's files and the rest of the harness."""
 
+import os
 from abc import ABC, abstractmethod
 from pathlib import Path
 from typing import Any, ClassVar
 
 import numpy as np
 
-from common.data.listing import IMAGE_SUFFIXES, files
+from common.data.listing import CLUTTER, IMAGE_SUFFIXES
 from common.data.omissions import Omissions
 from common.data.protocols import CROSS_TIME, whole_gallery
 from common.data.scenes import Frame, Protocol, Scene, make_scene
@@ -34,7 +35,7 @@ class Dataset(ABC):
         self.root = Path(root).expanduser().resolve()
         self.name = name or self.root.name
         self.file = file
-        self.location = file or self.root  # the path that the user gave, which may be one level above `root`
+        self.location = file or self.root  # the path that the user gave, which may lie above `root`
         self.omissions = Omissions()
 
     @classmethod
@@ -95,9 +96,9 @@ class Dataset(ABC):
         """Count the images in a folder whose names are not among those `listed`."""
         self.omissions.images_named = len(listed)
         with reading(folder, "folder of images"):
-            for path in files(folder, *IMAGE_SUFFIXES):
-                if path.name not in listed:
-                    self.omissions.note("images", "in neither split", path)
+            for name in sorted(set(os.listdir(folder)) - listed):
+                if name.lower().endswith(IMAGE_SUFFIXES) and not name.startswith(CLUTTER):
+                    self.omissions.note("images", "in neither split", folder / name)
 
     def scene(self, frame: Frame, boxes: Any, identities: Any, origin: Path | None = None) -> Scene:
         """Make a checked scene. Boxes of no width or height are dropped, and counted in `omissions`.

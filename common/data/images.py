@@ -19,7 +19,7 @@ from common.runtime.progress import track
 
 MAX_PIXELS = 64_000_000
 MAX_BYTES = 2**28
-IMAGES_PER_TASK = 16
+IMAGES_PER_TASK = 64
 
 # MAX_PIXELS is stricter than Pillow's own limit, and its refusal says it all.
 warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)
@@ -101,14 +101,13 @@ def check_boxes(people: Iterable[Scene | Query]) -> None:
         size = image_info(item.frame)
         if isinstance(item, Scene) and item.stated_size and item.stated_size != (size.width, size.height):
             raise UserError(f"{item.frame.path}: {_size_mismatch(item.stated_size, size)}")
-        boxes = item.boxes if isinstance(item, Scene) else np.array([item.box])
-        inside = np.minimum(boxes[:, 2:], [size.width, size.height]) > np.maximum(boxes[:, :2], 0)
-        if not inside.all():
-            box = boxes[~inside.all(1)][0].tolist()
-            raise UserError(
-                f"{item.frame.path}: the box {box} (x1, y1, x2, y2) covers none of this "
-                f"{size.width}x{size.height} image. Was the image resized after it was annotated?"
-            )
+        for box in item.boxes.tolist() if isinstance(item, Scene) else [list(item.box)]:
+            left, top, right, bottom = box
+            if min(right, size.width) <= max(left, 0) or min(bottom, size.height) <= max(top, 0):
+                raise UserError(
+                    f"{item.frame.path}: the box {box} (x1, y1, x2, y2) covers none of this "
+                    f"{size.width}x{size.height} image. Was the image resized after it was annotated?"
+                )
 
 
 def _size_mismatch(stated: tuple[int, int], size: ImageInfo) -> str:

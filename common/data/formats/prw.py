@@ -2,6 +2,7 @@
 
 import re
 from contextlib import suppress
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
@@ -42,7 +43,11 @@ class PRW(Dataset):
     def survey(self) -> None:
         with suppress(UserError):  # a job may need only one of the splits
             listed = {f"{stem}.jpg" for split in ("train", "test") for stem in self._stems(split)}
-            self.note_unlisted(self.root / "frames", listed)
+            self.note_unlisted(self._images, listed)
+
+    @cached_property
+    def _images(self) -> Path:
+        return self.root / "frames"
 
     def _stems(self, split: str) -> list[str]:
         with matlab_variable(self.root / f"frame_{split}.mat", f"img_index_{split}") as stems:
@@ -50,15 +55,15 @@ class PRW(Dataset):
 
     def _frame(self, stem: str) -> Frame:
         camera = re.search(r"c(\d)", stem)
-        return with_prw_time(Frame(f"{stem}.jpg", self.root / f"frames/{stem}.jpg", camera[1] if camera else None))
+        return with_prw_time(Frame(f"{stem}.jpg", self._images / f"{stem}.jpg", camera[1] if camera else None))
 
     def _frames(self, split: str) -> list[Frame]:
         return [self._frame(stem) for stem in self._stems(split)]
 
     def _scenes(self, split: str) -> list[Scene]:
-        scenes = []
+        scenes, folder = [], self.root / "annotations"
         for frame in self._frames(split):
-            path = self.root / f"annotations/{frame.name}.mat"
+            path = folder / f"{frame.name}.mat"
             with reading(path, "MATLAB annotation file"):
                 rows = np.array(_rows.of(path)).reshape(-1, 5)
             scenes.append(self.scene(frame, np.trunc(corners(np.maximum(rows[:, 1:], 0))), rows[:, 0], path))
