@@ -96,7 +96,7 @@ class Dataset(ABC):
         """Count the images in a folder whose names are not among those `listed`."""
         self.omissions.images_named = len(listed)
         with reading(folder, "folder of images"):
-            for name in sorted(set(os.listdir(folder)) - listed):
+            for name in sorted(set(os.listdir(folder)) - listed):  # noqa: PTH208 (a Path for each is slow)
                 if name.lower().endswith(IMAGE_SUFFIXES) and not name.startswith(CLUTTER):
                     self.omissions.note("images", "in neither split", folder / name)
 

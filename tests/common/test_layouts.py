@@ -142,7 +142,8 @@ def mot_with_other_numbers_in_names(root):
 
 def mot_with_tabs(root):
     write_mot(root, tail="1,-1,-1,-1")
-    write(root / "gt/gt.txt", (root / "gt/gt.txt").read_text().replace(",", "\t"))
+    rows = "frame,id,x,y,w,h,conf,X,Y,Z\n" + (root / "gt/gt.txt").read_text()
+    write(root / "gt/gt.txt", rows.replace(",", "\t"))
 
 
 def mot_with_trailing_commas(root):
@@ -268,6 +269,11 @@ def frames_in_two_folders(root):
     shutil.copytree(root / "left", root / "right")
 
 
+def damaged_first_row(root):
+    write_mot(root)
+    write(root / "gt/gt.txt", "n/a" + (root / "gt/gt.txt").read_text()[1:])
+
+
 def coco(**options):
     return lambda root: write_coco(root / "people.json", root, **options)
 
@@ -281,6 +287,7 @@ def fractions_of_corner_or_centre(root):
     [
         (lambda root: write_mot(root, tail="1,3,1"), "no boxes. Dropped were 20 boxes .class car"),
         (coco(identity=lambda _: {}), "no person in its training split has an identity"),
+        (damaged_first_row, "gt.txt, line 1: .* is not a row of numbers"),
         (few_annotated, "most of its images were passed over: 7 images"),
         (coco(image=lambda _: {"width": 48, "height": 32}), "says 48x32, but the image is 96x64"),
         (rotated, "says 96x64, but the image is 64x96 once its EXIF rotation"),

@@ -26,16 +26,16 @@ from tests.helpers import write_cuhk
 def random_case(seed, name="all-cameras", ties=True):
     """Images with 0 to 3 people and any number of detections, ids twice in a frame, and tied scores."""
     rng = np.random.default_rng(seed)
-    scenes, found = [], []
+    scenes, detected = [], []
     for image in range(8):
         corner = rng.uniform(0, 60, (rng.integers(4), 2))
         boxes = np.concatenate([corner, corner + rng.uniform(8, 50, corner.shape)], 1).astype(np.float32)
         scenes.append(Scene(Frame(f"{image}.jpg", Path(), str(image % 3)), boxes, rng.integers(-1, 3, len(boxes))))
-        found += [
+        detected += [
             (image, box + rng.uniform(-3.9, 3.9, 4)) for box in np.repeat(boxes, rng.integers(3, size=len(boxes)), 0)
         ]
     queries = [Query(s.frame, tuple(s.boxes[0]), int(s.identities[0])) for s in scenes if (s.identities[:1] >= 0).any()]
-    found = [found[index] for index in rng.permutation(len(found))]
+    detected = [detected[index] for index in rng.permutation(len(detected))]
 
     def vectors(count):
         return (rng.integers(-2, 3, (count, 3)) if ties else rng.normal(size=(count, 3))).astype(np.float32)
@@ -43,10 +43,10 @@ def random_case(seed, name="all-cameras", ties=True):
     order = rng.permutation(8)
     predictions = Predictions(
         np.array([f"{image}.jpg" for image in order]),
-        np.argsort(order)[[image for image, _ in found]],
-        np.array([box for _, box in found], np.float32).reshape(-1, 4),
-        rng.choice([0.005, 0.3, 0.5, 0.9, 0.9, 1.0], len(found)).astype(np.float32),
-        vectors(len(found)),
+        np.argsort(order)[[image for image, _ in detected]],
+        np.array([box for _, box in detected], np.float32).reshape(-1, 4),
+        rng.choice([0.005, 0.3, 0.5, 0.9, 0.9, 1.0], len(detected)).astype(np.float32),
+        vectors(len(detected)),
         vectors(len(queries)),
     )
     return predictions, whole_gallery(name, scenes, queries, Path())
@@ -60,8 +60,8 @@ def test_metrics_equal_the_plain_definitions(seed, name):
     names = predictions.image_names[predictions.image_index]
     rows = {scene.frame.name: np.flatnonzero(names == scene.frame.name) for scene in protocol.scenes}
 
-    found = [list(zip(predictions.boxes[own], predictions.scores[own], strict=True)) for own in rows.values()]
-    expected = plain.detection([scene.boxes for scene in protocol.scenes], found)
+    detected = [list(zip(predictions.boxes[group], predictions.scores[group], strict=True)) for group in rows.values()]
+    expected = plain.detection([scene.boxes for scene in protocol.scenes], detected)
     assert (scores.metrics["AP"], scores.metrics["recall"]) == pytest.approx(100 * np.array(expected))
 
     results = []
@@ -171,8 +171,8 @@ def test_a_subset_takes_its_queries_out_of_predictions_for_all(tmp_path):
         ("subset/Occlusion.mat", "Occlusion1"): [second],
     }
     write_cuhk(tmp_path, dict.fromkeys(names, (box,)), names, [], protocols)
-    found = (np.array([1, 3]), np.array([[10, 10, 30, 50]] * 2), np.ones(2), np.eye(2))
-    Predictions(np.array(names), *found, np.eye(2), np.array([0, 1]), np.eye(2)).save(tmp_path / "all.npz")
+    detected = (np.array([1, 3]), np.array([[10, 10, 30, 50]] * 2), np.ones(2), np.eye(2))
+    Predictions(np.array(names), *detected, np.eye(2), np.array([0, 1]), np.eye(2)).save(tmp_path / "all.npz")
     results = evaluate_predictions(tmp_path, tmp_path / "all.npz", Scoring("occlusion", cbgm=True))
     assert (results["queries"], results["mAP"]) == (1, 100)
 

@@ -35,7 +35,7 @@ def test_five_images_and_a_flat_file_get_disjoint_splits_and_train(pair, tmp_pat
     dataset = table(tmp_path / "own", CLEAN)
     names, _, people = zip(*content(dataset), strict=True)
     assert names == tuple(f"f {frame}é.JPG" for frame in range(8, 13))
-    taught, tested = ({person for own in part for person in own} - {-1} for part in (people[:3], people[3:]))
+    taught, tested = ({person for group in part for person in group} - {-1} for part in (people[:3], people[3:]))
     assert (len(taught), len(tested), taught & tested) == (3, 2, set())
     assert [query.identity for query in dataset.protocol().queries] == sorted(tested - {4})
 

@@ -58,7 +58,7 @@ def random_look(rng: np.random.Generator) -> Look:
 
 
 def cast(count: int, rng: np.random.Generator) -> list[Look]:
-    """`count` different looks. Every fourth is a look-alike: it wears the same top as the one before."""
+    """Draw `count` different looks. Every fourth is a look-alike: it wears the same top as the one before."""
     looks: list[Look] = []
     while len(looks) < count:
         look = random_look(rng)
@@ -71,7 +71,7 @@ def cast(count: int, rng: np.random.Generator) -> list[Look]:
 
 
 def draw_person(look: Look, height: int, rng: np.random.Generator) -> Image.Image:
-    """An RGBA cut-out, `height` pixels tall, in a random pose, facing and light."""
+    """Return an RGBA cut-out, `height` pixels tall, in a random pose, facing and light."""
     unit = 2 * height  # drawn at twice the size, for smooth edges
     image = Image.new("RGBA", (unit, unit))
     pen = ImageDraw.Draw(image)

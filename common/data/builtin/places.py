@@ -58,7 +58,7 @@ def _vary(colour: Colour, spread: float, rng: np.random.Generator) -> tuple[int,
 
 
 def draw_street(domain: Domain, rng: np.random.Generator) -> Image.Image:
-    """One camera's view, twice as wide as a frame so that the camera can pan."""
+    """Draw one camera's view, twice as wide as a frame so that the camera can pan."""
     image = Image.new("RGB", (2 * WIDTH, HEIGHT), _vary(domain.ground, 12, rng))
     pen = ImageDraw.Draw(image)
     horizon = int(rng.integers(55, 80))
@@ -81,7 +81,7 @@ def draw_street(domain: Domain, rng: np.random.Generator) -> Image.Image:
 
 
 def draw_clutter(image: Image.Image, x: int, foot: int, height: int, rng: np.random.Generator) -> None:
-    """A bin, a sign or a shrub, in the colours that people wear."""
+    """Draw a bin, a sign or a shrub, in the colours that people wear."""
     pen = ImageDraw.Draw(image)
     first, second = (_vary(CLOTH[index], 15, rng) for index in rng.integers(len(CLOTH), size=2))
     half, top = int(rng.integers(6, 15)), foot - height
@@ -98,7 +98,7 @@ def draw_clutter(image: Image.Image, x: int, foot: int, height: int, rng: np.ran
 
 
 def photograph(image: Image.Image, domain: Domain, camera: int, rng: np.random.Generator) -> Image.Image:
-    """What the camera's lens, exposure and sensor make of a scene."""
+    """Return what the camera's lens, exposure and sensor make of a scene."""
     pixels = np.asarray(image.filter(ImageFilter.GaussianBlur(domain.blur)), np.float64)
     grey = pixels.mean(2, keepdims=True)
     pixels = grey + domain.saturation * (pixels - grey)

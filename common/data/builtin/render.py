@@ -20,6 +20,7 @@ BYSTANDER_CHANCE = 0.6
 
 
 def render_dataset(name: str, root: Path, seed: int, splits: dict[str, tuple[int, int]] = SPLITS) -> None:
+    """Write train.json, test.json and their images into `root`. The same seed always gives the same files."""
     log.info("Rendering %s", name)
     domain = DOMAINS[name]
     rng = np.random.default_rng([seed, zlib.crc32(name.encode())])
@@ -60,7 +61,7 @@ def render_dataset(name: str, root: Path, seed: int, splits: dict[str, tuple[int
 def _compose(
     street: Image.Image, domain: Domain, looks: list[Look], rng: np.random.Generator
 ) -> tuple[Image.Image, list[list[int]]]:
-    """A frame with these people, and their boxes as x, y, w, h."""
+    """Return a frame with these people, and their boxes as x, y, w, h."""
     pan = int(rng.integers(street.width - WIDTH))
     image = street.crop((pan, 0, pan + WIDTH, HEIGHT))
     for _ in range(3):

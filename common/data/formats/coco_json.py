@@ -137,7 +137,7 @@ def _box(values: Any) -> bytes | str | None:
 def _image(entry: dict[str, Any], videos: dict[Id, dict[str, Any]]) -> Image:
     if not isinstance(entry, dict) or not isinstance(entry["file_name"], str):
         raise ValueError(f"the image {entry} has no file_name")
-    width, height = (round(float(entry.get(side) or 0)) for side in ("width", "height"))
+    width, height = (round(float(label(entry.get(side)) or 0)) for side in ("width", "height"))
     cameras = (label(entry[key]) for _, key in _keys_for(CAMERA_FIELDS, tuple(entry)))
     video = videos.get(_id(entry.get("video_id")), {})
     number, seconds = entry.get("frame_id"), entry.get("seconds")

@@ -70,8 +70,8 @@ class Sequence:
             return {}
         parser = configparser.ConfigParser(interpolation=None, strict=False)
         with reading(path, "sequence description"):
-            parser.read_string(read_annotation(path).decode("utf-8-sig"))
-        return {key: value for section in parser.values() for key, value in section.items()}
+            parser.read_file(read_annotation(path).decode("utf-8-sig").splitlines())
+        return {key: value.strip('"') for section in parser.values() for key, value in section.items()}
 
     def _positive(self, key: str) -> float | None:
         with reading(self.folder / "seqinfo.ini", "sequence description"):

@@ -2,12 +2,13 @@
 
 import io
 import math
+import re
 from array import array
 from pathlib import Path
 
 import numpy as np
 
-from common.data.formats.vocabulary import Role, class_roles, why_left_out
+from common.data.formats.vocabulary import NUMBER, Role, class_roles, why_left_out
 from common.data.omissions import Omissions
 from common.runtime.errors import UserError, reading, some
 from common.runtime.files import read_annotation
@@ -18,6 +19,8 @@ CLASSES = (
     *("pedestrian", "person on vehicle", "car", "bicycle", "motorbike", "non motorized vehicle", "static person"),
     *("distractor", "occluder", "occluder on the ground", "occluder full", "reflection", "crowd"),
 )
+LABELS = "labels.txt"
+COMMENT = re.compile(r"#(?!N/A|[A-Z/0]+[!?])")  # a spreadsheet's #N/A or #REF! is a damaged row
 LINES_BEFORE_ROWS = 20
 
 
@@ -27,8 +30,8 @@ def read_truth(path: Path) -> np.ndarray:
     with reading(path, "MOTChallenge ground truth"):
         for line_number, line in enumerate(io.TextIOWrapper(io.BytesIO(read_annotation(path)), "utf-8-sig"), 1):
             cells = _cells(line)
-            heading = not width and line_number <= LINES_BEFORE_ROWS and cells and not cells[0][:1].isdigit()
-            if not cells or heading or cells[0].startswith("#"):
+            heading = not width and line_number <= LINES_BEFORE_ROWS and _is_text(cells)
+            if not cells or heading or COMMENT.match(cells[0]):
                 continue
             try:
                 row = [float(cell) for cell in cells]
@@ -52,6 +55,11 @@ def _cells(line: str) -> list[str]:
     return line.split(",") if "," in line else line.split()
 
 
+def _is_text(cells: list[str]) -> bool:
+    """Tell a title or a header from a row of numbers, even a damaged one."""
+    return 2 * sum(bool(NUMBER.fullmatch(cell.strip())) for cell in cells) < len(cells)
+
+
 def sort_out(rows: np.ndarray, path: Path, omissions: Omissions, place: str) -> dict[str, np.ndarray]:
     """Mark the rows of each of "person", "ignored" and "crowd", and count what is not a person, under `place`.
 
@@ -59,7 +67,7 @@ def sort_out(rows: np.ndarray, path: Path, omissions: Omissions, place: str) -> 
     """
     marks = {role: np.zeros(len(rows), bool) for role in ("person", "ignored", "crowd", "other")}
     classes, names = _classes(rows, path)
-    roles: dict[int, Role] = class_roles(names, path.with_name("labels.txt"), omissions)
+    roles: dict[int, Role] = class_roles(names, path.with_name(LABELS), omissions)
     for number in np.unique(classes).tolist():
         role = "person" if number == -1 else roles.get(number, "other")
         marks[role] |= classes == number
@@ -80,20 +88,16 @@ def sort_out(rows: np.ndarray, path: Path, omissions: Omissions, place: str) -> 
 
 def _classes(rows: np.ndarray, path: Path) -> tuple[np.ndarray, dict[int, str]]:
     """Return each row's class, which is -1 where it has none, and the names of the classes."""
-    names, labels = dict(enumerate(CLASSES, 1)), _labels_file(path)
+    names, labels = dict(enumerate(CLASSES, 1)), _labels(path)
     if rows.shape[1] <= CLASS or (rows.shape[1] > VISIBILITY + 1 and not labels):
         return np.full(len(rows), -1), names
     classes = np.nan_to_num(rows[:, CLASS], nan=-1).astype(np.int64)
     used = set(np.unique(classes).tolist()) - {-1}
     if labels:
-        with reading(labels, "list of classes"):
-            lines = [line.strip() for line in read_annotation(labels).decode("utf-8-sig").splitlines() if line.strip()]
         first = 0 if 0 in used else 1
-        names = dict(enumerate(lines, first))
+        names = dict(enumerate(labels, first))
         if stray := used - names.keys():
-            raise UserError(
-                f"{path}: it has the class {some(stray)}, but {labels.name} lists {len(lines)} from {first}"
-            )
+            raise UserError(f"{path}: it has the class {some(stray)}, but {LABELS} lists {len(labels)} from {first}")
     elif used == {0}:  # trackers write 0 for a person, or for no class
         classes[:] = -1
     elif 0 in used:
@@ -104,5 +108,10 @@ def _classes(rows: np.ndarray, path: Path) -> tuple[np.ndarray, dict[int, str]]:
     return classes, names
 
 
-def _labels_file(truth: Path) -> Path | None:
-    return next(filter(Path.is_file, (truth.with_name("labels.txt"), truth.parent.with_name("labels.txt"))), None)
+def _labels(truth: Path) -> list[str]:
+    """Return the classes' names from the file beside gt.txt, or beside its folder, if there is one."""
+    path = next(filter(Path.is_file, (truth.with_name(LABELS), truth.parent.with_name(LABELS))), None)
+    if path is None:
+        return []
+    with reading(path, "list of classes"):
+        return [line.strip() for line in read_annotation(path).decode("utf-8-sig").splitlines() if line.strip()]
