@@ -5,8 +5,6 @@ import re
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from common.data.scenes import Frame
-
 IMAGE_SUFFIXES = (".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".bmp", ".webp", ".tif", ".tiff", ".ppm", ".pgm")
 # Pictures that are not read. They are known so that they can be counted as images that were passed over.
 OTHER_IMAGE_SUFFIXES = (".heic", ".heif", ".avif", ".gif", ".jxl", ".jp2", ".dng", ".cr2", ".cr3", ".nef", ".arw")
@@ -50,14 +48,3 @@ def walk(folder: Path, visited: set[Path] | None = None) -> Iterator[Path]:
             yield path
         elif path.resolve() not in visited:
             yield from walk(path, visited)
-
-
-def list_frames(folder: Path, depth: int, prefix: str = "") -> list[Frame]:
-    """List the images in a folder, and up to `depth` levels below it."""
-    frames = []
-    for path in (folder / entry.name for entry in _entries(folder, lambda _: True)):
-        if path.suffix.lower() in IMAGE_SUFFIXES:
-            frames.append(Frame(prefix + path.name, path))
-        elif depth and path.is_dir():
-            frames += list_frames(path, depth - 1, f"{prefix}{path.name}/")
-    return frames
