@@ -88,6 +88,6 @@ def _open_folder(path: Path) -> Dataset:
     # With no image beside it, a file can only be meant as annotations, and its reader will name its fault.
     if len(strays := files(path, *COCO.suffixes, *CSV.suffixes)) == 1:
         return _open_file(strays[0])
-    readers = [*(reader for group in READERS for reader in group), ImageFolder]
+    readers: list[type[Dataset]] = [*(reader for group in READERS for reader in group), ImageFolder]
     expected = "; ".join(f"{reader.format}: {', '.join(reader.marks)}" for reader in readers)
     raise UserError(f"{path}: no dataset here or up to {LEVELS_DOWN} levels down. Expected {expected}.")
