@@ -34,14 +34,22 @@ def plain_kernels() -> AbstractContextManager:
     return torch.backends.mkldnn.flags(enabled=False, allow_tf32=None)
 
 
+def damp_bottlenecks(method: torch.nn.Module) -> None:
+    """Scale down ResNet-50's residual branches, which with random weights would blow up every rounding error."""
+    for name, parameter in method.named_parameters():
+        if ".bn3." in name:
+            parameter.data.mul_(0.1)
+
+
 def check_method(name: str, recipe: Recipe = "small") -> Finding:
     """Compare losses, gradients and detections in float32, and then take a step in the device's usual precision."""
     setup = tiny_setup(name, "fp32", recipe)
     on_device = Rehearsal(setup)
     on_cpu = Rehearsal(replace(setup, runtime=replace(setup.runtime, device=torch.device("cpu"))))
+    damp_bottlenecks(on_device.method)
     on_device.skip_to_pseudo_labels()
     on_cpu.skip_to_pseudo_labels()
-    on_cpu.method.load_state_dict(on_device.method.state_dict())  # so that both have the same pseudo-labels
+    on_cpu.method.load_state_dict(on_device.method.state_dict())  # Both get the same weights and pseudo-labels.
 
     with plain_kernels():
         expected = on_cpu.detect(on_cpu.predictor())
