@@ -19,6 +19,8 @@ from common.data.scenes import box_intersection
 MAX_PICTURES, MAX_PAIRS, MAX_FRAMES = 2000, 3000, 64  # of the samples from a large gallery or a long appearance
 MIN_PAIRS = 10
 MIN_DEVIATION = 0.1  # a gallery that shows the same two people again and again says too little about others
+# Look-alikes are commoner than the curve says, most of all under trained models, so each appearance counts twice.
+TRIALS_PER_APPEARANCE = 2
 LINKING_QUANTILE = 0.9
 # These stand in where a gallery has too few strangers to learn from.
 FIXED_THRESHOLD, FIXED_LINKING_COSINE = 0.7, 0.6
@@ -81,11 +83,11 @@ class Calibration:
     def confidence(self, similarity: float) -> float:
         """Return the chance that no stranger in this gallery would be this similar to a query."""
         below = stdtr(self.pairs - 1, (_fisher(similarity) - self.mean) / self.deviation)  # Student's distribution
-        return float(below**self.appearances)
+        return float(below ** (TRIALS_PER_APPEARANCE * self.appearances))
 
     def threshold(self, stranger_rate: float) -> float:
         """Return the similarity that some stranger reaches in this share of the searches for absent people."""
-        deviations = stdtrit(self.pairs - 1, (1 - stranger_rate) ** (1 / self.appearances))
+        deviations = stdtrit(self.pairs - 1, (1 - stranger_rate) ** (1 / (TRIALS_PER_APPEARANCE * self.appearances)))
         return float(np.tanh(self.mean + self.deviation * deviations))
 
 

@@ -183,7 +183,7 @@ def test_stopped_indexing_of_a_video_continues(model, tmp_path):
 
 
 @pytest.mark.parametrize(("pictures", "size", "shared"), [(40, 32, 0), (500, 32, 0), (200, 64, 0.2)])
-def test_strangers_are_accepted_at_about_the_chosen_rate(pictures, size, shared):
+def test_strangers_are_accepted_at_less_than_the_chosen_rate(pictures, size, shared):
     """The embeddings are random. `shared` is added to each entry, as by a model that finds everyone alike."""
     draws = np.random.default_rng(0)
 
@@ -198,7 +198,7 @@ def test_strangers_are_accepted_at_about_the_chosen_rate(pictures, size, shared)
         calibration = Calibration.fit(gallery, np.arange(len(boxes)), stranger_pairs(gallery))
         assert calibration.confidence(calibration.threshold(0.1)) == pytest.approx(0.9)
         rates.append(np.mean(gallery.similarities(strangers(400)).max(1) >= calibration.threshold(0.1)))
-    assert 0.025 < np.mean(rates) < 0.2
+    assert 0.01 < np.mean(rates) < 0.1
 
 
 def test_the_command_calibrates_once_enough_people_share_pictures(search, tmp_path):
