@@ -61,9 +61,10 @@ class PersonSearch:
         self._files, self._every = GalleryFiles.of(self.path), float(every)
         self.folder = self._files.folder
         self._model = _load_model(checkpoint, precision, method, detector_settings)
-        key = f"{gallery_index.VERSION} {self._model.identity} {self._every}"
+        settings = f"{gallery_index.VERSION} {self._model.identity} {self._every}"
+        key = fingerprint([os.fsencode(settings), os.fsencode(self.path)])
         folder = cache_folder() / "galleries" if cache is None else Path(cache).expanduser()
-        self.index = gallery_index.GalleryIndex(folder / f"{fingerprint(map(os.fsencode, (key, self.path)))}.sqlite")
+        self.index = gallery_index.GalleryIndex(folder / f"{key}.sqlite")
 
     def find(
         self,
