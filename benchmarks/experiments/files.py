@@ -33,9 +33,9 @@ def _place_of(error: tomllib.TOMLDecodeError, text: str) -> str:
         return ""
     lines = text.split("\n")[: int(match[1])]
     headers = [line.replace(" ", "") for line in lines if line.lstrip().startswith("[")]
-    in_row = headers and headers[-1].lstrip("[").startswith("rows")
+    in_row = bool(headers) and headers[-1].lstrip("[").startswith("rows")
     row = f"row {sum(header.startswith('[[rows]]') for header in headers)}, " if in_row else ""
-    return f"{row}`{lines[-1].strip()[:100]}`: "
+    return f"{row}{lines[-1].strip()[:100]!r}: "
 
 
 def parse_experiment(content: dict[str, Any], origin: str) -> Experiment:

@@ -1,7 +1,7 @@
 """The table of cost records."""
 
 import statistics
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 
 from benchmarks.profiling.cost_records import CostRecord
 from benchmarks.rendering.tables import Table
@@ -25,41 +25,45 @@ def _title(record: CostRecord) -> str:
 
 
 def _table(title: str, records: list[CostRecord]) -> Table:
-    def timing(record: CostRecord, name: str) -> str:
-        if not (samples := record.samples.get(name)):
-            return "none"
-        decimals = 3 if max(samples) < 1 else 2
-        spread = f" ± {(max(samples) - min(samples)) / 2:.{decimals}f}" if len(samples) > 1 else ""
-        return f"{statistics.median(samples):.{decimals}f}{spread}"
+    def each(describe: Callable[[CostRecord], object]) -> str:
+        return " or ".join(sorted({str(describe(record)) for record in records}))
 
-    def label(record: CostRecord) -> str:
-        flags = {name: value for name, value in record.changes.items() if name != "batch_size"}
-        return " ".join([record.title, *as_flags(flags)])
-
-    rows = [
-        [
-            label(record),
-            str(record.config["batch_size"]),
-            f"{record.parameters / 1e6:.1f} / {record.inference_parameters / 1e6:.1f}",
-            f"{record.gmacs:.1f}",
-            f"{record.step_gflop:,.0f}",
-            *(timing(record, name) for name in ("early_step", "step", "labelling", "inference")),
-            f"{record.peak_memory_gb:.1f}",
-        ]
-        for record in records
+    rois = each(lambda record: record.config["rois"])
+    inference = each(
+        lambda record: f"{record.inference_proposals} proposals and {record.inference_detections} detections"
+    )
+    boxes = each(lambda record: f"{record.target_boxes:,}")
+    notes = [
+        f"Steps: {rois} RoIs an image in each stage; the batch is per domain. "
+        "An early step is one before pseudo-labels.",
+        f"GMACs and inference: one image, {inference}.",
+        f"Labelling: {boxes} made-up boxes, without the inference pass that finds them.",
+        "Parameters: training / inference. Times: median ± half the range.",
     ]
-    headers = ["method", "batch", "params (M)", "GMACs", "step GFLOP"]
-    headers += ["early step (s)", "step (s)", "labelling (s)", "inference (s)", "memory (GB)"]
-    conditions = {
-        "Steps: {} RoIs an image in each stage; the batch is per domain. An early step is one before pseudo-labels.": (
-            record.config["rois"] for record in records
-        ),
-        "GMACs and inference: one image, {}.": (
-            f"{record.inference_proposals} proposals and {record.inference_detections} detections" for record in records
-        ),
-        "Labelling: {} made-up boxes, without the inference pass that finds them.": (
-            f"{record.target_boxes:,}" for record in records
-        ),
+    rows = [_cells(record) for record in records]
+    return Table(title, list(rows[0]), [list(row.values()) for row in rows], notes)
+
+
+def _cells(record: CostRecord) -> dict[str, str]:
+    flags = {name: value for name, value in record.changes.items() if name != "batch_size"}
+    return {
+        "method": " ".join([record.title, *as_flags(flags)]),
+        "batch": str(record.config["batch_size"]),
+        "params (M)": f"{record.parameters / 1e6:.1f} / {record.inference_parameters / 1e6:.1f}",
+        "GMACs": f"{record.gmacs:.1f}",
+        "step GFLOP": f"{record.step_gflop:,.0f}",
+        "early step (s)": _timing(record.samples.get("early_step")),
+        "step (s)": _timing(record.samples.get("step")),
+        "labelling (s)": _timing(record.samples.get("labelling")),
+        "inference (s)": _timing(record.samples.get("inference")),
+        "memory (GB)": f"{record.peak_memory_gb:.1f}",
     }
-    notes = [text.format(" or ".join(sorted(set(map(str, values))))) for text, values in conditions.items()]
-    return Table(title, headers, rows, [*notes, "Parameters: training / inference. Times: median ± half the range."])
+
+
+def _timing(seconds: list[float] | None) -> str:
+    """Return the median and half the range."""
+    if not seconds:
+        return "none"
+    decimals = 3 if max(seconds) < 1 else 2
+    spread = f" ± {(max(seconds) - min(seconds)) / 2:.{decimals}f}" if len(seconds) > 1 else ""
+    return f"{statistics.median(seconds):.{decimals}f}{spread}"

@@ -59,10 +59,15 @@ class SweepRequest:
         return (self.file.absolute().parent if self.file else Path()) / Path(path).expanduser()
 
     @property
-    def recipe(self) -> Recipe:
+    def chosen_recipe(self) -> Recipe:
+        """The recipe that the user named, or else the default for the datasets."""
         sources, target = self.datasets
-        recipe = self.experiment.recipe or default_recipe([*sources, target])
-        return "equal" if self.experiment.equal_schedule and recipe == "paper" else recipe
+        return self.experiment.recipe or default_recipe([*sources, target])
+
+    @property
+    def recipe(self) -> Recipe:
+        """The recipe that the runs get."""
+        return "equal" if self.experiment.equal_schedule and self.chosen_recipe == "paper" else self.chosen_recipe
 
     @property
     def scoring(self) -> Scoring:

@@ -14,6 +14,7 @@ from benchmarks.evaluate import evaluate_predictions
 from benchmarks.report import report
 from benchmarks.runs.records import Record
 from benchmarks.runs.scoring import Scoring
+from common.data.builtin.render import render_dataset
 from common.data.formats.recognition import open_dataset
 from common.evaluation.predictions import Predictions
 from tests.benchmarks.made_up import empty_figure, made_up
@@ -112,6 +113,7 @@ def sweep(folder, monkeypatch, capsys):
 
     sweep.loses, sweep.figures = lambda run: False, {}
     monkeypatch.setattr(planning, "plan_sweep", lambda *arguments: plans.append(plan_sweep(*arguments)) or plans[-1])
+    monkeypatch.setattr("benchmarks.sweep.plan_sweep", planning.plan_sweep)  # `suite` finds `sweep` imported already
     monkeypatch.setattr("benchmarks.sweeps.running.run_locally", record_in_place_of_training)
     monkeypatch.setattr("benchmarks.sweeps.preparation.fetch_weights", lambda setups: None)
     monkeypatch.setattr(
@@ -186,7 +188,7 @@ OURS, RIVAL = 'row 2 ("Ours")', 'row 3 ("A rival")'
     [
         ("hard_negatives", "hard_negative", f"{OURS}, settings.hard_negative: my_idea:Mine has no such setting. Did"),
         ("= false", '= "no"', f"{OURS}, settings.hard_negatives: it must be true or false"),
-        ("= false", "= False", "row 2, `settings = { hard_negatives = False }`: not valid TOML"),
+        ("= false", "= False", "row 2, 'settings = { hard_negatives = False }': not valid TOML"),
         ("hard_negatives = false", "radius = [0.3, 0.4]", f"{OURS}, settings.radius: it takes one value"),
         ("hard_negatives = false", 'weights = "absent.pt"', f"{OURS}, settings.weights: "),
         ("[2, 4]", "[4, -2]", f"{OURS}, grid.sharpness: --sharpness -2"),
@@ -216,6 +218,28 @@ def test_a_mistake_names_the_row_and_the_key_before_any_run(right, wrong, messag
     status, out, err = sweep("--seeds", 1)
     assert (status, out) == (2, "") and not (tmp_path / "runs").exists()
     assert err.splitlines()[-1].startswith(f"error: {folder / 'ours.toml'}: ") and message in err
+
+
+def test_several_sources_are_pooled_for_each_run(sweep, folder):
+    render_dataset("synthetic-day", folder / "data/more", seed=1, splits={"train": (4, 2), "test": (4, 2)})
+    (folder / "ours.toml").write_text(
+        FILE.replace('"data/day"', '["data/day", "data/more"]').replace("both = true", "")
+    )
+    status, out, _ = sweep("--seeds", 1)
+    first = sweep.started[0]
+    assert first[first.index("--source") + 1 : first.index("--target")] == [
+        str(folder / "data" / name) for name in ("day", "more")
+    ]
+    assert status == 0 and "day+more to night" in out and out.endswith("3 of 3 runs finished\n")
+
+
+def test_the_suite_measures_the_cost_of_each_method_with_the_shared_settings(sweep, folder, monkeypatch, capsys):
+    measured = []
+    monkeypatch.setattr("benchmarks.cost.measure_costs", lambda variants, *_, **__: measured.extend(variants))
+    sweep.started = []
+    assert call("suite", [folder / "ours.toml", "--seeds", 1, "--no-both"], monkeypatch, capsys)[0] == 0
+    shared = {"epochs": 10, "weights": "none"}
+    assert [(each.method, each.settings) for each in measured] == [("daps", shared), ("my_idea:Mine", shared)]
 
 
 def test_a_file_saved_on_windows_reads_the_same(folder):

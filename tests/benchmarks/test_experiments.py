@@ -47,9 +47,9 @@ def test_a_methods_schedule_and_cost_variants_come_from_its_class():
     [("ddam", "ddam", {"feature_bridge": False, "confidence": 0.4}, 4), ("source-only", "source-bn", {}, 0)],
 )
 def test_a_shared_warm_up_gives_the_same_run(first, second, changes, steps_left, pair, tmp_path, monkeypatch):
-    job = tiny_job(second, pair, **changes)
+    job = tiny_job(second, pair, backbone="test_resnet", **changes)
     alone = run_job(job, tmp_path / "alone")
-    run_job(tiny_job(first, pair), tmp_path / "first", tmp_path / "warm")
+    run_job(tiny_job(first, pair, backbone="test_resnet"), tmp_path / "first", tmp_path / "warm")
     step, steps = Trainer.step, []
     monkeypatch.setattr(Trainer, "step", lambda *arguments: steps.append(1) or step(*arguments))
     shared = run_job(job, tmp_path / "shared", tmp_path / "warm")

@@ -9,7 +9,7 @@ from benchmarks.runs.execution import run_job
 from benchmarks.runs.records import Record
 from benchmarks.runs.scoring import Scoring
 from tests.benchmarks.made_up import empty_figure
-from tests.helpers import ROOT, call, tiny_job
+from tests.helpers import QUICK, ROOT, call, tiny_job
 
 SAMPLE = ROOT / "tests/data/format-1/record.json"
 
@@ -57,7 +57,7 @@ def test_users_text_stays_text(tmp_path):
 
 def test_a_report_under_another_protocol_has_the_scores_that_evaluate_gives(pair, tmp_path, monkeypatch, capsys):
     monkeypatch.setattr("benchmarks.reporting.outputs.draw", empty_figure)
-    record = run_job(tiny_job("source-only", pair, epochs=1), tmp_path)
+    record = run_job(tiny_job("source-only", pair, **QUICK), tmp_path)
     (predictions,) = tmp_path.rglob("predictions.npz")
     expected = evaluate_predictions(pair[1], predictions, Scoring("cross-camera"))
     assert record.other_protocols["cross-camera"].evaluation.queries == expected["queries"]
