@@ -21,7 +21,9 @@ def _distinct(rows: TitledRuns, describe: Callable[[ScoredRecord], str]) -> str:
 
 
 def score_notes(rows: TitledRuns) -> list[str]:
-    notes = [f"Last epoch, in percent, over {_distinct(rows, lambda run: str(run.evaluation.queries))} queries."]
+    queries = _distinct(rows, lambda run: str(run.evaluation.queries))
+    start = "Last epoch, in" if any(was_trained(runs[0]) for _, runs in rows) else "In"
+    notes = [f"{start} percent, over {queries} queries."]
     if any(len(runs) > 1 for _, runs in rows):
         notes.append("± is the sample deviation over seeds.")
     if outside := [title for title, runs in rows if runs[0].method == PREDICTIONS]:
@@ -36,11 +38,12 @@ def cost_notes(rows: TitledRuns) -> list[str]:
             return f"{width}x{height} for {run.title}"
         return f"{width}x{height}, {run.cost.gmacs_proposals} proposals, {run.cost.gmacs_detections} detections"
 
-    notes = []
+    notes, timed = [], [(title, runs) for title, runs in rows if was_trained(runs[0])]
     if counted := [(title, runs) for title, runs in rows if runs[0].method != PREDICTIONS]:
         conditions = _distinct(counted, inference)
-        notes.append(f"Parameters include what only training uses. GMACs: inference on one image ({conditions}).")
-    if timed := [(title, runs) for title, runs in rows if was_trained(runs[0])]:
+        start = "Parameters include what only training uses. " if timed else ""
+        notes.append(f"{start}GMACs: inference on one image ({conditions}).")
+    if timed:
         machines = _distinct(timed, lambda run: f"{run.hardware}, {run.evaluation.precision}")
         notes.append(f"s/iter: last epoch's median ({machines}).")
     return notes

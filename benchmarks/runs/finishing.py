@@ -1,6 +1,7 @@
 """The end of a run: scoring its predictions, and filling in its record."""
 
 import json
+import math
 import statistics
 from datetime import UTC, datetime
 from pathlib import Path
@@ -39,7 +40,7 @@ def record_trained(
         steps=progress.step,
         steps_skipped=progress.skipped,
         batch_per_device=setup.training.batch_size // distributed.world_size(),
-        diagnostics=progress.diagnostics,
+        diagnostics=[_finite(figures) for figures in progress.diagnostics],
         validation=progress.validation,
         flaws=[
             *schedule_flaws(progress.step, progress.skipped, setup.training.epochs, first_labelled_epoch),
@@ -58,6 +59,11 @@ def record_trained(
             labelling_seconds=None if progress.annotations is None else progress.prepare_seconds,
         ),
     )
+
+
+def _finite(figures: dict[str, float]) -> dict[str, float]:
+    """A run that diverged can have diagnostics that are not numbers, which a record cannot hold."""
+    return {name: value for name, value in figures.items() if math.isfinite(value)}
 
 
 def record_untrained(job: Job, folder: Path, pipeline: Pipeline) -> Record:

@@ -12,9 +12,10 @@ from benchmarks.reporting.frames import records_frame
 from benchmarks.reporting.grouping import group_seeds
 from benchmarks.reporting.loading import load_records
 from benchmarks.reporting.overview import with_every_method
+from benchmarks.runs.execution import run_job
 from benchmarks.runs.records import ValidationPoint
 from tests.benchmarks.made_up import claims, edited, empty_figure, made_up, results, save, tables
-from tests.helpers import call
+from tests.helpers import QUICK, call, tiny_job
 
 FORMAT_1 = {"format_version": 1, "code": None, "finished_at": None}
 
@@ -162,6 +163,12 @@ def test_a_learning_curve_is_the_mean_over_seeds_at_each_step():
         "learning-curve-a to b (synthetic)-small"
     ]
     assert curve.panels[0].series == {"daps": [(5, 11, pytest.approx(2**0.5)), (10, 20, 0)]}
+
+
+def test_a_run_that_diverged_gets_a_marked_row(pair, tmp_path):
+    record = run_job(tiny_job("daps", pair, **QUICK | {"steps_per_epoch": 3, "learning_rate": 1e9}), tmp_path)
+    (table,) = comparison_tables([record])
+    assert table.rows[0][0].endswith("†") and "of its 6 steps were skipped" in notes(table)
 
 
 def test_a_broken_run_is_marked_everywhere_and_counts_towards_no_claim(tmp_path):
