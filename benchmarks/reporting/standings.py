@@ -71,7 +71,7 @@ class Standings:
         if sum(len(row.runs) for row in measured) < sum(len(row.runs) for row in self.result.rows):
             remarks.append("Only the seeds that every row has. The others are in comparison.md.")
         if self.baseline and self.baseline.runs and len(measured) > 1:
-            remarks.append(f'Δ: the gap to the row "{self.baseline.title}", with a 95% paired bootstrap interval.')
+            remarks.append(f"Δ: the gap to the row {self.baseline.title}, with a 95% paired bootstrap interval.")
             if len({row.seeds for row in self.shown.trained_rows}) > 1:
                 remarks.append("The rows differ in their seeds, and Δ uses only those that both of its rows have.")
             if any(len(row.runs) == 1 and depends_on_seed(row.runs) for row in measured):
