@@ -47,7 +47,7 @@ def record_trained(
             *labelling_flaws(progress.pseudo_boxes, progress.forced_boxes),
             *progress.flaws,
         ],
-        extra_input=getattr(method, "extra_input", None),
+        extra_input=method.extra_input,
         cost=Cost(
             parameters=parameters(method),
             inference_parameters=inference_parameters(method.detector),

@@ -68,6 +68,9 @@ class Method(nn.Module, ABC, Generic[ConfigT]):
     title: ClassVar[str]
     # For a method outside the papers' setting, the note with which tables set it apart.
     reference: ClassVar[str | None] = None
+    # For a method that uses more of the target than its images, a clause that says what, with which tables mark it.
+    # It may depend on the settings, so `__init__` can set it.
+    extra_input: str | None = None
     # The data that it gets. With "target labels", the target's labelled scenes take the source's place.
     needs: ClassVar[Needs] = "source"
     # Whether each batch also carries its images without colour changes or erasing, as `batch.plain`.
