@@ -374,3 +374,11 @@ def test_a_hidden_person_does_not_take_the_detection_of_the_one_in_front(tmp_pat
     predictions = perfect_predictions(protocol)
     predictions.boxes[predictions.boxes[:, 0] == 44] += [1, 0, 1, 0]  # it now fits the hidden one better
     assert score(predictions, protocol).metrics["recall"] == 100
+
+
+@pytest.mark.parametrize("named", ["train.json", "test.json"])
+def test_naming_one_file_of_a_pair_opens_both(named, tmp_path):
+    write_coco(tmp_path / "train.json", tmp_path, TRAIN)
+    write_coco(tmp_path / "test.json", tmp_path, TEST)
+    dataset = open_dataset(tmp_path / named)
+    assert (len(dataset.train_scenes()), len(dataset.protocol("all-cameras").scenes)) == (len(TRAIN), len(TEST))

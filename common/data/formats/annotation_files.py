@@ -78,9 +78,9 @@ class AnnotationFiles(SceneList):
         with reading(self.root, "dataset folder"):
             if self.file is None:
                 return self._candidates(self.root)
-            # A test split cannot train, so naming it also names the training split beside it.
-            train = self.file.with_stem("train")
-            return [train, self.file] if self.file.stem == "test" and train.is_file() else [self.file]
+            # Naming train.json or test.json names the pair.
+            pair = [self.file.with_stem("train"), self.file.with_stem("test")]
+            return pair if self.file in pair and all(path.is_file() for path in pair) else [self.file]
 
     @cached_property
     def annotation_files(self) -> dict[str | None, Path]:
