@@ -84,7 +84,7 @@ def _tiles(view: View, augmentation: Augmentation, sizing: ImageSizing) -> Itera
             usual_scale = max(resized(height, width, sizing, view.zoom)) / max(height, width)
             factor = math.exp(random.uniform(*sorted(np.log(config.scale_range))))
             yield picture.flipped() if flip else picture, usual_scale * factor
-            item, flip = augmentation.domain[random.integers(len(augmentation.domain))], random.random() < 0.5
+            item, flip = augmentation.domain[int(random.integers(len(augmentation.domain)))], random.random() < 0.5
 
     pictures = scaled_pictures()
     picture, scale = first = next(pictures)
