@@ -61,7 +61,7 @@ class MadeUpInference(Inference):
 
     people: list[People]
 
-    def detect(self, frames: list[Frame], min_score: float, label: str = "") -> list[People]:
+    def detect(self, frames: list[Frame], min_score: float, label: str = "", colours: bool = False) -> list[People]:
         return self.people[: len(frames)]
 
     def estimate_statistics(self, frames: list[Frame], streams: Streams) -> None:
