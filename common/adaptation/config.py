@@ -91,11 +91,14 @@ def self_training_settings(recipe: Recipe, transfer: Transfer) -> dict[str, Any]
             "confidence": transfer.choose(0.98, 0.95),
             "target_reid_weight": transfer.choose(0.1, 0.5),
         }
-    return settings | {"alignment_rois": 4, "start_epoch": 2, "confidence": 0.7, "target_reid_weight": 0.5}
+    confidence = 0.8 if recipe == "medium" else 0.7
+    return settings | {"alignment_rois": 4, "start_epoch": 2, "confidence": confidence, "target_reid_weight": 0.5}
 
 
 def clustering_settings(recipe: Recipe, transfer: Transfer) -> dict[str, Any]:
     """Return a recipe's values for what ClusteringConfig adds. At full size they are DAPS's."""
     if recipe in FULL_SIZE:
         return {"negative_overlap": transfer.choose(0.5, 0.3)}
+    if recipe == "medium":
+        return {"negative_score": 0.6, "neighbours": 15, "expansion": 4}
     return {"negative_score": 0.6, "neighbours": 6, "expansion": 2}
