@@ -57,7 +57,7 @@ def build_parser() -> cli.Parser:
         type=float,
         default=DEFAULT_STRANGER_RATE,
         metavar="X",
-        help="set the threshold so that up to this share of the searches for an absent person accept a stranger "
+        help="set the threshold so that about this share of the searches for an absent person accept a stranger "
         "(default: %(default)s)",
     )
     acceptance.add_argument(

@@ -86,7 +86,7 @@ class SearchReport:
         if self.result.stranger_rate is None:
             return f"{threshold} That is not calibrated, because too few people share a picture in this gallery."
         rate = _percent(self.result.stranger_rate)
-        return f"{threshold} Here a stranger is expected to reach that in up to {rate} of searches."
+        return f"{threshold} Here a stranger is expected to reach that in about {rate} of searches."
 
     def _omissions(self) -> list[str]:
         coverage, lines = self.result.coverage, []
