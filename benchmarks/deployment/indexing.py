@@ -55,9 +55,11 @@ class Indexer:
             for name in track(names, len(names), "indexing images"):
                 ahead.extend(itertools.islice(tasks, 1))
                 try:
-                    yield name, *ahead.popleft().result()
+                    pixels, faults = ahead.popleft().result()
                 except UserError as error:
                     self._note_failure(name, error)
+                else:
+                    yield name, pixels, faults
 
     def _index_video(self, name: str) -> None:
         video, indexed = Video(self._files.folder / name), self._index.indexed_times(name)

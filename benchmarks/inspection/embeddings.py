@@ -63,7 +63,8 @@ def draw_embeddings(samples: list[DomainSample], path: Path) -> None:
         by_domain = canvas.add_subplot(1, panels, 1, title="t-SNE by domain", xticks=[], yticks=[])
         for sample, points in zip(samples, places, strict=True):
             colour, marker = COLOURS[sample.domain], MARKERS[sample.domain]
-            by_domain.scatter(*points.T, s=12, c=colour, marker=marker, alpha=0.7, linewidths=0, label=sample.label)
+            x, y = points.T
+            by_domain.scatter(x, y, s=12, c=colour, marker=marker, alpha=0.7, linewidths=0, label=sample.label)
         if panels == 2:
             title = f"The same by identity: each domain's {COLOURED_IDENTITIES} commonest are in colour"
             _by_identity(canvas.add_subplot(1, 2, 2, title=title, xticks=[], yticks=[]), samples, places)
