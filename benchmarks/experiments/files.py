@@ -7,13 +7,18 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
-from pydantic import ValidationError
+from pydantic import BaseModel, ValidationError
 
 from benchmarks.experiments.schema import Claim, CostClaim, Experiment, PublishedClaim, RowEntry
 from common.runtime.errors import UserError, reading, some
 
 MAX_BYTES = 2**20
-LISTS = {"rows": RowEntry, "claims": Claim, "published_claims": PublishedClaim, "cost_claims": CostClaim}
+LISTS: dict[str, type[BaseModel]] = {
+    "rows": RowEntry,
+    "claims": Claim,
+    "published_claims": PublishedClaim,
+    "cost_claims": CostClaim,
+}
 
 
 def read_toml(path: Path) -> dict[str, Any]:

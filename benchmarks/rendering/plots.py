@@ -94,7 +94,8 @@ def _lay_out(figure: Figure, looks: dict[str, int]) -> Any:
     legend_lines = math.ceil(sum(label.count("\n") + 1 for label in labels) / legend_columns)
     height = 2.8 * rows + 0.4 + 0.2 * (title.count("\n") + legend_lines)
 
-    canvas, lines = matplotlib.figure.Figure((width, height), layout="constrained"), {}
+    canvas = matplotlib.figure.Figure((width, height), layout="constrained")
+    lines: dict[str, Any] = {}
     for number, panel in enumerate(figure.panels, 1):
         heading = _wrapped(panel.title, width / columns - 0.6)
         axes = canvas.add_subplot(rows, columns, number, title=heading, xlabel=panel.x_label, ylabel=panel.y_label)

@@ -43,7 +43,8 @@ def _runs_of(
     row: PlannedRow, swept: SweptExperiment, example: ScoredRecord, groups: list[Runs]
 ) -> tuple[list[Runs], list[Runs]]:
     """Return the row's groups of runs that the sweep planned or that came after it, and then its outdated ones."""
-    current, outdated = [], []
+    current: list[Runs] = []
+    outdated: list[Runs] = []
     for group in groups:
         runs = [run for run in group if run.seed < swept.experiment.seeds or run.identity in row.identities]
         if any(run.identity in row.identities for run in runs):
