@@ -84,11 +84,11 @@ def _table(title: str, directions: list[Standings], headings: list[str]) -> Tabl
     references = [line for line in lines if any(row.is_reference for row in line)]
     others = [line for line in lines if not any(row.is_reference for row in line)]
 
-    body: list[list[Cell]] = []
+    body: list[list[str]] = []
     bold = []
     for line in others + references:
         row = max(line, key=lambda row: bool(row.runs))  # only a row with runs knows its method's title
-        cells: list[Cell] = [marked(row.title, [run for each in line for run in each.runs])]
+        cells = [marked(row.title, [run for each in line for run in each.runs])]
         for direction in directions:
             if "mAP" in headings and direction.winner == row.variant.name:
                 bold.append((len(body), len(cells)))

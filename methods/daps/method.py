@@ -1,7 +1,7 @@
 """DAPS's settings, and how it puts the shared parts together. The shared schedule is its own."""
 
 from dataclasses import dataclass
-from typing import Any, ClassVar, TypeVar
+from typing import Any, TypeVar
 
 from torch import Tensor
 
@@ -29,7 +29,7 @@ class DAPSConfig(ClusteringConfig):
 class DAPS(SelfTraining[ConfigT]):
     """Pseudo-boxes are clustered before each epoch, and both domains are classified in one hybrid memory."""
 
-    Config: ClassVar[type] = DAPSConfig
+    Config = DAPSConfig
     title = "DAPS"
     independence_threshold: Tensor
 

@@ -10,12 +10,12 @@ from common.network.detector import Detector
 from common.runtime.streams import Streams
 from common.settings import setting
 from common.training.recipes import Recipe, Transfer
-from methods.daps import DAPS
+from methods.daps import DAPS, DAPSConfig
 from methods.dsca.shrinkage import Shrinkage
 
 
 @dataclass(frozen=True)
-class DSCAConfig(ProxyConfig):
+class DSCAConfig(ProxyConfig, DAPSConfig):
     shrinkage: bool = setting(True, "put a filter that shrinks weak activations into each stage of the backbone")
 
 
