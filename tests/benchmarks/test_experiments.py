@@ -99,7 +99,7 @@ def test_a_dry_run_of_the_study_lists_its_runs_and_estimates_their_time(pair, tm
     status, out, err = call("sweep", ["study", *flags, "--dry-run", "--json"], monkeypatch, capsys)
     listed = json.loads(out)
     assert status == 0 and listed["estimated_seconds"] > 0 and "they take roughly" in err
-    assert {run["command"].split()[4] for run in listed["runs"]} == set(METHODS) - {"off-the-shelf", "label-free"}
+    assert {run["command"].split()[4] for run in listed["runs"]} == set(METHODS)
     assert len(listed["runs"]) > 2 * len(STUDY)
     assert not (tmp_path / "runs").exists()
 
