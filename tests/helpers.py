@@ -29,6 +29,7 @@ from methods import METHODS, find_method
 ROOT = Path(__file__).parent.parent
 ADAPTIVE = [name for name in METHODS if issubclass(find_method(name), SelfTraining)]
 TINY = {
+    "backbone": "test_resnet",  # timm's smallest, whose checkpoints take no time to write
     "weights": "none",
     "short_side": 64,
     "anchor_sizes": (16, 24),

@@ -31,7 +31,8 @@ class Planner:
         self.source, self.target = source, target
         self._pair = SplitReader(source, target)
         self._target_alone = SplitReader(None, target)
-        self._code = cache(code_of)
+        # One process decides, so that all agree on the run even if their loaded code holds their rank.
+        self._code = cache(lambda method: distributed.on_first_rank(lambda: code_of(method)))
         self._initial_weights = cache(InitialWeights.open)
 
     @property
