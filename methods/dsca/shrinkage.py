@@ -33,8 +33,8 @@ class Shrinkage(nn.Module):
     @float32
     def _shrink(self, x: Tensor) -> Tensor:
         magnitude = x.abs()
-        share = self.mlp(global_max(magnitude)).sigmoid()[..., None, None]
-        threshold = magnitude.mean((2, 3), keepdim=True) * share
+        mean = magnitude.mean((2, 3), keepdim=True)
+        threshold = mean * self.mlp(global_max(magnitude)).sigmoid()[..., None, None]
         excess = (magnitude - threshold).relu_()
         root = (excess * (magnitude + threshold)).add_(1e-16).sqrt_()
         return x.detach().sign() * torch.lerp(excess, root, self.beta / (self.alpha + self.beta))

@@ -100,7 +100,7 @@ def test_a_sweep_outlives_a_failure_skips_what_is_done_and_feeds_the_report(pair
 
 
 def test_cost_needs_no_dataset_and_prints_one_json_object(tmp_path):
-    flags = as_flags(TINY | {"long_side": 96, "start_epoch": 1})
+    flags = as_flags(TINY | {"backbone": "resnet18", "long_side": 96, "start_epoch": 1})
     done = command("cost", "--method", "daps", "--repeats", "2", "--json", "--out", tmp_path, *flags)
     cost = json.loads(done.stdout)
     assert {"parameters", "step_gflop", "step_seconds", "inference_seconds", "peak_memory_gb"} <= cost.keys()

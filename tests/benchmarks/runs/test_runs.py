@@ -107,7 +107,7 @@ def test_a_failed_save_leaves_the_last_checkpoint_to_resume_from(pair, tmp_path,
 
     def save_then_run_out_of_room(checkpoint, path):
         save(checkpoint, path)
-        resource.setrlimit(resource.RLIMIT_FSIZE, (2**24, limits[1]))
+        resource.setrlimit(resource.RLIMIT_FSIZE, (path.stat().st_size // 2, limits[1]))
 
     with monkeypatch.context() as patch, pytest.raises(UserError, match=r"checkpoint\.pt: cannot write"):
         patch.setattr(Checkpoint, "save", save_then_run_out_of_room)
