@@ -71,7 +71,8 @@ def test_a_cpu_does_not_train_the_paper_recipe_unasked(command, pair, tmp_path, 
 
 def test_a_gpu_recomputes_as_little_as_its_memory_allows(pair, monkeypatch):
     """The answer is checked against what a whole step saves, on square images as the worst batch has them."""
-    setup = tiny_job("daps", pair, short_side=256, long_side=256, batch_size=1, precision="fp32").setup
+    sizes = {"backbone": "resnet18", "short_side": 256, "long_side": 256, "batch_size": 1}
+    setup = tiny_job("daps", pair, precision="fp32", **sizes).setup
     rehearsal = Rehearsal(setup)
     rehearsal.skip_to_pseudo_labels()
     detector = rehearsal.method.detector

@@ -137,7 +137,7 @@ def test_init_keeps_every_weight_under_a_method_that_adds_layers(method, base, p
 
 def test_init_refuses_weights_that_do_not_fit_or_have_seen_the_targets_labels(base, pair, dusk):
     with pytest.raises(UserError, match=r"checkpoint\.pt: its weights do not fit"):
-        tiny_job("daps", (pair[0], dusk), init=base.folder)
+        tiny_job("daps", (pair[0], dusk), init=base.folder, backbone="resnet18")
     with pytest.raises(UserError, match="trained on the labels of 6 of the target's unlabelled training images"):
         tiny_job("daps", (dusk, pair[0]), init=base.folder, **QUICK)
 
