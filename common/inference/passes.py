@@ -41,14 +41,12 @@ class Inference:
     detector: Detector
     runtime: Runtime
 
-    def detect(
-        self, frames: list[Frame], min_score: float, label: str = "detecting", colours: bool = False
-    ) -> list[People]:
+    def detect(self, frames: list[Frame], min_score: float, label: str = "detecting") -> list[People]:
         """Return each image's people who score over `min_score`, best first, or else its one best detection.
 
-        The embeddings are the learnt ones. With `colours`, they are those that a search compares.
+        The embeddings are the learnt ones, without a colour histogram.
         """
-        predictor = Predictor(self.detector, self.runtime.dtype, colours=colours)
+        predictor = Predictor(self.detector, self.runtime.dtype, colours=False)
 
         def work(batch: Batch, _indices: list[int]) -> list[People]:
             candidates = predictor.candidates(batch, predictor.features(batch), min_score, keep_best=True)

@@ -101,12 +101,13 @@ def test_the_histogram_changes_no_weight_and_reaches_searches_but_not_labelling(
     frame = job.labelled[0].frame
     (learnt,) = plain.detect([frame], 0.5)
     np.testing.assert_array_equal(coloured.detect([frame], 0.5)[0].embeddings, learnt.embeddings)
-    (searched,) = coloured.detect([frame], 0.5, colours=True)
+    pixels, boxes = torch.from_numpy(read_image(frame.path)), job.labelled[0].boxes
+    predictor = Predictor(coloured.detector, torch.float32)
+    batch = make_batch([pixels], [View(frame)], job.setup.network, predictor.device)
+    searched = predictor.candidates(batch, predictor.features(batch), 0.5, keep_best=True)[0].suppressed()
     assert searched.embeddings.shape == (len(learnt.boxes), coloured.detector.search_size)
     np.testing.assert_allclose(searched.embeddings[:, :256], 0.8 * learnt.embeddings, atol=1e-6)
 
-    pixels, boxes = torch.from_numpy(read_image(frame.path)), job.labelled[0].boxes
-    predictor = Predictor(coloured.detector, torch.float32)
     batch = make_batch([pixels], [View(frame)], replace(job.setup.network, short_side=len(pixels)), predictor.device)
     (expected,) = predictor.embed(batch, predictor.features(batch), [boxes])
     exported = PortableDetector(coloured.detector)(pixels, torch.from_numpy(boxes))[3]
