@@ -13,13 +13,14 @@ from torch.utils.data import DataLoader, Dataset
 
 from common.data.cropping import Picture, flip_boxes
 from common.data.scenes import Scene
-from common.data.views import ImageSizing, View, augment, read_picture, resized
+from common.data.views import ImageSizing, PictureStore, View, augment, read_picture, resized
 from common.runtime.errors import UserError
 from common.runtime.stopping import STOP_SIGNALS
 
 MEAN = (0.485, 0.456, 0.406)
 DEVIATION = (0.229, 0.224, 0.225)
 PAD_TO = 32
+BYTES_FOR_MOSAICS = 2**29  # of decoded images that one domain's workers keep between them
 BACKGROUND = -2  # beside UNLABELLED, the label of what is no person at all
 
 
@@ -110,9 +111,10 @@ def _stack_truth(boxes: list[np.ndarray], labels: list[np.ndarray], device: torc
 class _Decoder(Dataset):
     """The workers' part of each batch: its decoded images, or its augmented and plain pictures."""
 
-    def __init__(self, plan: list[list[View]], config: ImageSizing) -> None:
+    def __init__(self, plan: list[list[View]], config: ImageSizing, workers: int) -> None:
         self.plan = plan
         self.config = config
+        self.store = PictureStore(BYTES_FOR_MOSAICS // max(workers, 1))
 
     def __len__(self) -> int:
         return len(self.plan)
@@ -120,8 +122,9 @@ class _Decoder(Dataset):
     def __getitem__(self, index: int) -> list[Tensor] | list[tuple[Picture, Picture]] | UserError:
         views = self.plan[index]
         try:
-            if views[0].augmentation:
-                return [augment(view, self.config) for view in views]
+            if augmentation := views[0].augmentation:
+                read = self.store.read if augmentation.config.mosaic else read_picture
+                return [augment(view, self.config, read) for view in views]
             return [read_picture(view.item).pixels.permute(1, 2, 0) for view in views]
         except UserError as error:
             return error  # If it were raised in a worker, it would come back wrapped in a traceback.
@@ -140,7 +143,7 @@ def load_batches(
 ) -> Generator[Batch]:
     """Yield one batch for each entry of `plan`, in order. With `plain_views`, each batch has its `plain`."""
     loader = DataLoader(
-        _Decoder(plan, config),
+        _Decoder(plan, config, workers),
         batch_size=None,
         num_workers=min(workers, len(plan)),
         pin_memory=device.type == "cuda",

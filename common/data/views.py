@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Protocol
 
@@ -15,6 +15,8 @@ from common.data.cropping import Picture, assemble, choose_person, crop, mosaic
 from common.data.images import read_image
 from common.data.scenes import Frame, Scene
 from common.runtime.streams import Streams
+
+Reader = Callable[[Frame | Scene], Picture]
 
 
 class ImageSizing(Protocol):
@@ -63,23 +65,43 @@ def read_picture(item: Frame | Scene) -> Picture:
     return Picture(pixels, np.zeros((0, 4), np.float32), np.zeros(0, np.int64))
 
 
-def augment(view: View, sizing: ImageSizing) -> tuple[Picture, Picture]:
+class PictureStore:
+    """Reads pictures, and keeps them until they fill `capacity` bytes. Mosaics return to each image many times."""
+
+    def __init__(self, capacity: int) -> None:
+        self._free_bytes = capacity
+        self._pictures: dict[Frame, Picture] = {}
+
+    def read(self, item: Frame | Scene) -> Picture:
+        frame = item.frame if isinstance(item, Scene) else item
+        if frame in self._pictures:
+            return self._pictures[frame]
+        picture = read_picture(item)
+        if picture.pixels.nbytes <= self._free_bytes:
+            self._free_bytes -= picture.pixels.nbytes
+            self._pictures[frame] = picture
+        return picture
+
+
+def augment(view: View, sizing: ImageSizing, read: Reader = read_picture) -> tuple[Picture, Picture]:
     """The view at the size that the network sees: with all its augmentation, and with its geometry alone."""
     assert view.augmentation is not None
     config, streams = view.augmentation.config, view.augmentation.streams
-    tiles = list(_tiles(view, view.augmentation, sizing))
+    tiles = list(_tiles(view, view.augmentation, sizing, read))
     with streams.child("appearance").initialising():  # torchvision's transforms draw from torch's global stream
         changed = [(_change_appearance(tile, config), corner) for tile, corner in tiles]
     return assemble(changed), assemble(tiles)
 
 
-def _tiles(view: View, augmentation: Augmentation, sizing: ImageSizing) -> Iterator[tuple[Picture, np.ndarray]]:
+def _tiles(
+    view: View, augmentation: Augmentation, sizing: ImageSizing, read: Reader
+) -> Iterator[tuple[Picture, np.ndarray]]:
     config, random = augmentation.config, augmentation.streams.child("geometry").numpy()
 
     def scaled_pictures() -> Iterator[tuple[Picture, float]]:
         item, flip = view.item, view.flip
         while True:
-            picture = read_picture(item)
+            picture = read(item)
             width, height = picture.size
             usual_scale = max(resized(height, width, sizing, view.zoom)) / max(height, width)
             factor = math.exp(random.uniform(*sorted(np.log(config.scale_range))))
