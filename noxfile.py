@@ -5,6 +5,7 @@ The sessions share one environment, because torch is large. Only `lowest` has on
 
 import hashlib
 import os
+import shutil
 import sys
 from pathlib import Path
 
@@ -12,6 +13,8 @@ import nox
 
 nox.options.sessions = ["lint", "types", "tests"]
 ROOT = Path(__file__).parent
+# onnxruntime has no build for Python 3.15 yet, so the sessions prefer the version in .python-version.
+PYTHON = shutil.which("python" + (ROOT / ".python-version").read_text().strip()) or sys.executable
 PACKAGE = ".[dev,faiss-cpu,heic,mlflow,onnx,slurm,transformers,video,wandb]"
 PYTEST = ["pytest", "--numprocesses=2", "--dist=loadfile", "-p", "no:benchmark"]
 
@@ -25,7 +28,7 @@ def python(session: nox.Session, *arguments: str, lowest: bool = False) -> None:
     executable = str(environment / ("Scripts/python.exe" if os.name == "nt" else "bin/python"))
     stamp = environment / hashlib.sha256((ROOT / "pyproject.toml").read_bytes()).hexdigest()
     if not stamp.exists():
-        session.run(sys.executable, "-m", "venv", str(environment))
+        session.run(PYTHON, "-m", "venv", "--clear", str(environment))
         session.log("Installing the dependencies, which takes a few minutes the first time")
         install = ["pip", "install"]
         if lowest:  # pip cannot ask for the oldest versions, and uv can
