@@ -16,7 +16,7 @@ class CostRecord(Stored):
 
     parameters: int
     inference_parameters: int
-    gmacs: float  # fvcore's count for one image's inference
+    gmacs: float  # of one image's inference
     step_gflop: float  # forward and backward, two to a multiply-add
     # Medians. `samples` has every timing behind them.
     early_step_seconds: float | None  # before pseudo-labels start

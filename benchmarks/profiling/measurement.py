@@ -55,7 +55,7 @@ def measure(setup: Setup, repeats: int) -> CostRecord:
         config=settings,
         parameters=complexity.parameters(method),
         inference_parameters=complexity.inference_parameters(method.detector),
-        gmacs=complexity.fvcore_gmacs(method.detector, workload.image),
+        gmacs=complexity.inference_gmacs(method.detector, workload.image),
         step_gflop=flops.get_total_flops() / 1e9,
         early_step_seconds=medians.get("early_step"),
         step_seconds=medians["step"],

@@ -1,6 +1,5 @@
 """Counting a model's parameters, the activations that it saves, and the multiply-adds of its inference."""
 
-import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -76,21 +75,8 @@ class FixedInference(nn.Module):
 
 
 def inference_gmacs(detector: Detector, size: tuple[int, int]) -> float:
-    """Count the billions of multiply-adds for an image of this size with torch's counter, which agrees with fvcore."""
+    """Count the billions of multiply-adds for an image of this size with torch's counter."""
     model = FixedInference(detector, size)
     with torch.no_grad(), FlopCounterMode(display=False) as counter:
         model(model.example())
     return counter.get_total_flops() / 2e9
-
-
-def fvcore_gmacs(detector: Detector, size: tuple[int, int]) -> float:
-    """Count the same with fvcore."""
-    with warnings.catch_warnings(action="ignore", category=FutureWarning):  # it uses torch.jit
-        from fvcore.nn import FlopCountAnalysis
-
-    model = FixedInference(detector, size)
-    analysis = (
-        FlopCountAnalysis(model, model.example()).unsupported_ops_warnings(False).uncalled_modules_warnings(False)
-    )
-    with torch.no_grad():
-        return analysis.tracer_warnings("none").total() / 1e9

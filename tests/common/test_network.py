@@ -203,10 +203,9 @@ def test_a_query_box_suppresses_its_detection_and_frees_what_that_hid():
     assert people.suppressed(np.array([0, 0, 10, 10])).boxes.tolist() == [[5, 0, 15, 10]]
 
 
-def test_gmacs_agree_with_a_worked_count_and_with_fvcore():
+def test_gmacs_agree_with_a_worked_count():
     detector = Detector(replace(SMALL, anchor_ratios=(1.0,)), Streams(0))
     backbone = 1.8136 - 0.4110  # torchvision's ResNet-18 at 224x224, less layer4
     rpn = 14 * 14 * 256 * (9 * 256 + 5 * 2) / 1e9
     heads = (20 + 10) * 0.4110 * (2 * 2) / (7 * 7)
     assert complexity.inference_gmacs(detector, (224, 224)) == pytest.approx(backbone + rpn + heads, rel=2e-3)
-    assert complexity.fvcore_gmacs(detector, (224, 224)) == pytest.approx(backbone + rpn + heads, rel=2e-3)
