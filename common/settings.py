@@ -4,17 +4,15 @@ import dataclasses
 import math
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from pydantic import TypeAdapter, ValidationError
 from pydantic_core import to_jsonable_python
 
 from common.runtime.errors import UserError
 
-T = TypeVar("T")
 
-
-def setting(default: T, description: str, late: bool = False, metavar: str | None = None, **bounds: float) -> T:
+def setting[T](default: T, description: str, late: bool = False, metavar: str | None = None, **bounds: float) -> T:
     """Declare a field of a frozen dataclass as a setting, which gets a flag and is checked.
 
     Args:
@@ -49,7 +47,7 @@ def defaults(config: type) -> dict[str, Any]:
     return to_jsonable_python({field.name: field.default for field in fields})
 
 
-def build(config: type[T], values: Mapping[str, Any]) -> T:
+def build[T](config: type[T], values: Mapping[str, Any]) -> T:
     """Make a checked `config` from those of `values` that are its fields. Text is converted to each field's type."""
     given = {name: values[name] for name in field_names(config) & values.keys()}
     given = {name: str(value) if isinstance(value, Path) else value for name, value in given.items()}

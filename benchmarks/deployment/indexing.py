@@ -5,7 +5,6 @@ from collections import deque
 from collections.abc import Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
-from typing import TypeVar
 
 import numpy as np
 
@@ -17,7 +16,6 @@ from common.data.video import Video, VideoFrame
 from common.runtime.errors import UserError
 from common.runtime.progress import track
 
-T = TypeVar("T")
 PICTURES_AT_ONCE = 8
 READING_THREADS = 4
 
@@ -87,7 +85,7 @@ def _read_first_page(path: Path) -> tuple[np.ndarray, list[str]]:
     return pixels, [f"only the first of its {pages:,} pictures is read"] if pages > 1 else []
 
 
-def _batches(items: Iterable[T]) -> Iterator[list[T]]:
+def _batches[T](items: Iterable[T]) -> Iterator[list[T]]:
     remaining = iter(items)
     while batch := list(itertools.islice(remaining, PICTURES_AT_ONCE)):
         yield batch

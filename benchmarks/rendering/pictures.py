@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TypeVar
 
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
@@ -11,7 +10,6 @@ from PIL import Image, ImageDraw, ImageFont
 from common.runtime.errors import UserError
 from common.runtime.files import atomic_write
 
-T = TypeVar("T")
 QUERY, RIGHT, WRONG, MATCH, FAINT, MISSED = "#ff9d00", "#10c040", "#f02020", "#00b4ff", "#b0b0b0", "#ffe600"
 TILE, PORTRAIT = (320, 240), (96, 160)  # the width and height of a tile for a scene, and for one person
 GAP, LINE, FONT_SIZE = 8, 17, 13
@@ -79,6 +77,6 @@ def wrapped(tiles: list[Image.Image], columns: int = 4) -> list[list[Image.Image
     return [tiles[start : start + columns] for start in range(0, len(tiles), columns)]
 
 
-def spread(items: Sequence[T], count: int) -> list[T]:
+def spread[T](items: Sequence[T], count: int) -> list[T]:
     """Pick at most `count` items at even steps from the first to the last, so that a picture is no hand-picked case."""
     return [items[index] for index in np.linspace(0, len(items) - 1, min(count, len(items))).round().astype(int)]

@@ -2,15 +2,13 @@
 
 from collections.abc import Callable, Hashable, Iterable, Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any
 
 from benchmarks.runs.records import Metrics, Record
 from common.settings import as_flags
 
 if TYPE_CHECKING:
     import pandas as pd
-
-T = TypeVar("T")
 
 
 def records_frame(records: Mapping[Path, Record]) -> "pd.DataFrame":
@@ -41,7 +39,7 @@ def _flat(folder: Path, record: Record) -> dict[str, Any]:
     return row
 
 
-def grouped(items: Iterable[T], key: Callable[[T], Hashable]) -> list[list[T]]:
+def grouped[T](items: Iterable[T], key: Callable[[T], Hashable]) -> list[list[T]]:
     """Return the items in groups of equal `key`. Groups and items keep the order in which they first appear."""
     import pandas as pd
 

@@ -3,15 +3,12 @@
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import TypeVar
 
 from benchmarks.experiments.swept import SUFFIX, SweptExperiment
 from benchmarks.profiling.cost_records import CostRecord
 from benchmarks.runs.records import Record, Stored
 from common.runtime.errors import UserError, some
 from common.runtime.progress import log
-
-StoredT = TypeVar("StoredT", bound=Stored)
 
 
 @dataclass(frozen=True)
@@ -57,7 +54,7 @@ def load_records(folder: Path) -> Loaded:
         raise UserError(f"{folder}: no such folder. Make some runs first, with benchmarks.run or benchmarks.sweep.")
     damaged = []
 
-    def load(kind: type[StoredT], pattern: str) -> dict[Path, StoredT]:
+    def load[StoredT: Stored](kind: type[StoredT], pattern: str) -> dict[Path, StoredT]:
         files = {}
         for path in sorted(folder.rglob(pattern)):
             try:

@@ -1,7 +1,5 @@
 """Supervised training on the source, which every method includes."""
 
-from typing import TypeVar
-
 import numpy as np
 import torch
 from torch import Tensor
@@ -17,10 +15,8 @@ from common.network.pooling import FeatureMap
 from common.runtime.streams import Streams
 from common.training.method import Epoch, Method, PseudoAnnotations
 
-ConfigT = TypeVar("ConfigT", bound=SourceTrainingConfig)
 
-
-class SourceTraining(Method[ConfigT]):
+class SourceTraining[ConfigT: SourceTrainingConfig](Method[ConfigT]):
     """The detection losses, and a re-ID loss against a memory with a row for each source identity.
 
     All people without an identity share one more row, the last. It acts as a negative, and they give no loss.

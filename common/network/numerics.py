@@ -2,16 +2,12 @@
 
 import functools
 from collections.abc import Callable
-from typing import ParamSpec, TypeVar
 
 import torch
 from torch import Tensor
 
-P = ParamSpec("P")
-T = TypeVar("T")
 
-
-def float32(function: Callable[P, T]) -> Callable[P, T]:
+def float32[**P, T](function: Callable[P, T]) -> Callable[P, T]:
     """Run with autocast off, and with positional floating-point tensors cast to float32."""
 
     @functools.wraps(function)

@@ -4,7 +4,7 @@ import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from datetime import timedelta
-from typing import Any, TypeVar
+from typing import Any
 
 import torch
 import torch.distributed as dist
@@ -13,7 +13,6 @@ from torch import Tensor, nn
 from common.runtime import cuda
 from common.runtime.errors import UserError
 
-T = TypeVar("T")
 # One rank can wait for another's clustering or scoring far longer than the default 10 minutes.
 TIMEOUT = timedelta(hours=6)
 
@@ -48,7 +47,7 @@ def process_group() -> Iterator[None]:
     dist.destroy_process_group()
 
 
-def gather(value: T) -> list[T]:
+def gather[T](value: T) -> list[T]:
     """Give every rank the list of all ranks' values, in the order of the ranks."""
     if world_size() == 1:
         return [value]
@@ -65,7 +64,7 @@ def gather_rows(*tensors: Tensor) -> list[Tensor]:
     return [torch.cat(parts).to(tensors[0].device) for parts in zip(*ranks, strict=True)]
 
 
-def on_first_rank(function: Callable[[], T]) -> T:
+def on_first_rank[T](function: Callable[[], T]) -> T:
     """Call `function` on rank 0 alone. Every rank gets its result, or its UserError."""
     result: Any = None
     try:

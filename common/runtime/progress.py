@@ -4,16 +4,14 @@ import logging
 import sys
 import time
 from collections.abc import Iterable, Iterator
-from typing import TypeVar
 
 from tqdm import tqdm
 
-T = TypeVar("T")
 log = logging.getLogger("person_search")
 SECONDS_BETWEEN_LINES = 30
 
 
-def track(items: Iterable[T], total: int | None, label: str) -> Iterator[T]:
+def track[T](items: Iterable[T], total: int | None, label: str) -> Iterator[T]:
     """Yield `items` and show the progress under `label`. `total` is their number, or None if that is unknown."""
     if sys.stderr.isatty() and log.isEnabledFor(logging.INFO):
         yield from tqdm(items, label, total, leave=False, dynamic_ncols=True)

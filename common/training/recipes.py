@@ -1,9 +1,8 @@
 """Recipes: named sets of settings that every method starts from."""
 
 from dataclasses import dataclass
-from typing import Any, Literal, TypeVar
+from typing import Any, Literal
 
-T = TypeVar("T")
 Recipe = Literal["paper", "equal", "small", "medium"]
 
 
@@ -14,7 +13,7 @@ class Transfer:
     source_images: int
     target_images: int
 
-    def choose(self, prw: T, cuhk_sysu: T) -> T:
+    def choose[T](self, prw: T, cuhk_sysu: T) -> T:
         """The papers' value for the target whose size relation this one shares: PRW is the smaller."""
         return prw if self.target_images < self.source_images else cuhk_sysu
 

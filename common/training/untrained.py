@@ -1,15 +1,13 @@
 """The interface of a method that trains nothing, and is only scored."""
 
 from abc import abstractmethod
-from typing import Any, ClassVar, Protocol, TypeVar
+from typing import Any, ClassVar, Protocol
 
 import torch
 
 from common.data import scenes
 from common.evaluation.predictions import Predictions
 from common.training.method import Method
-
-ConfigT = TypeVar("ConfigT")
 
 
 class Pipeline(Protocol):
@@ -28,7 +26,7 @@ class Pipeline(Protocol):
         """Return the billions of multiply-adds for an image of this size, and the size to which it is resized."""
 
 
-class UntrainedMethod(Method[ConfigT]):
+class UntrainedMethod[ConfigT](Method[ConfigT]):
     """A reference row that needs no source and takes no shared setting. It is never built: `pipeline` stands in."""
 
     needs = "nothing"

@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Callable
 from functools import cache, cached_property, wraps
 from pathlib import Path
-from typing import ClassVar, TypeVar
+from typing import ClassVar
 
 from common.data.formats.image_search import ImageSearch
 from common.data.formats.scene_list import SceneList
@@ -16,11 +16,8 @@ from common.runtime.errors import UserError, reading, some
 
 ANNOTATION_FOLDERS = ("annotations", "annotation", "coco", "labels")
 
-Reader = TypeVar("Reader")
-Result = TypeVar("Result")
 
-
-def once_per_file(method: Callable[[Reader, Path], Result]) -> Callable[[Reader, Path], Result]:
+def once_per_file[Reader, Result](method: Callable[[Reader, Path], Result]) -> Callable[[Reader, Path], Result]:
     """Keep a method's result for each file in the reader itself, so that it is freed with the reader."""
 
     @wraps(method)

@@ -6,12 +6,11 @@ from collections.abc import Mapping
 from decimal import Decimal
 from functools import lru_cache
 from pathlib import Path
-from typing import Literal, TypeVar
+from typing import Literal
 
 from common.data.omissions import Omissions
 from common.runtime.errors import UserError, some
 
-Key = TypeVar("Key")
 # What a box is taken for. A detection of an ignored person, or within a crowd, is neither right nor wrong.
 Role = Literal["person", "ignored", "crowd", "other"]
 
@@ -86,7 +85,7 @@ def role_of(name: str) -> Role | None:
     return "person" if NUMBERED_PERSON.fullmatch(plain(name)) else ROLES.get(plain(name))
 
 
-def class_roles(names: Mapping[Key, str], origin: Path, omissions: Omissions) -> dict[Key, Role]:
+def class_roles[Key](names: Mapping[Key, str], origin: Path, omissions: Omissions) -> dict[Key, Role]:
     """Give each of a file's classes its role. A lone class of unknown name is taken for people, with a remark."""
     roles = {key: role_of(name) for key, name in names.items()}
     if not roles or "person" in roles.values():
