@@ -11,7 +11,7 @@ from benchmarks.runs.records import Record
 from benchmarks.runs.request import Request
 from benchmarks.runs.scoring import Scoring
 from common.settings import flag
-from methods import METHODS, UNTRAINED_METHODS
+from methods import METHODS, REFERENCE_METHODS
 
 
 def parse() -> tuple[argparse.Namespace, dict[str, Any]]:
@@ -22,7 +22,7 @@ def parse() -> tuple[argparse.Namespace, dict[str, Any]]:
         "--method",
         required=True,
         metavar="M",
-        help=f"the method to run: {', '.join(METHODS | UNTRAINED_METHODS)}, or your own class as package.module:Class",
+        help=f"the method to run: {', '.join(METHODS | REFERENCE_METHODS)}, or your own class as package.module:Class",
     )
     parser.add_pair()
     parser.add_argument("--both", action="store_true", help="also run with the source and the target swapped")

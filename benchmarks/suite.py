@@ -10,7 +10,7 @@ from benchmarks.report import report
 from benchmarks.reporting.frames import grouped
 from benchmarks.sweeps.request import SweepRequest
 from common.runtime.errors import UserError
-from methods import UNTRAINED_METHODS
+from methods import REFERENCE_METHODS
 
 
 def _measure_costs(requests: list[SweepRequest], out: Path) -> None:
@@ -18,7 +18,7 @@ def _measure_costs(requests: list[SweepRequest], out: Path) -> None:
     for same_recipe in grouped(requests, lambda request: request.chosen_recipe):
         variants = []
         for request in same_recipe:
-            methods = [row.method for row in request.variants() if row.method not in (PREDICTIONS, *UNTRAINED_METHODS)]
+            methods = [row.method for row in request.variants() if row.method not in (PREDICTIONS, *REFERENCE_METHODS)]
             for default in cost_variants(methods):
                 variant = replace(default, settings=request.settings_for(default) | default.settings)
                 if variant not in variants:

@@ -1,12 +1,13 @@
 """One package for each paper, holding only what that paper adds."""
 
 import importlib
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from common.runtime.errors import UserError
 
 if TYPE_CHECKING:
     from common.training.method import Method
+    from common.training.recipes import Recipe
 
 # In the order of the tables. Classes are named, not imported, so that listing them needs no torch.
 METHODS = {
@@ -19,13 +20,18 @@ METHODS = {
     "tact": "methods.tact:TACT",
     "oracle": "methods.baselines:Oracle",
 }
-# These train nothing and need a download, so they run only where they are named.
-UNTRAINED_METHODS = {"off-the-shelf": "methods.off_the_shelf:OffTheShelf"}
+# These rest on a public detector, which lies outside the papers' setting. They run only where they are named.
+REFERENCE_METHODS = {
+    "off-the-shelf": "methods.off_the_shelf:OffTheShelf",
+    "label-free": "methods.label_free:LabelFree",
+}
+# The methods that have a recipe of their own choice, unless the user names one.
+DEFAULT_RECIPES: dict[Any, "Recipe"] = {"label-free": "medium"}
 
 
 def find_method(name: str) -> "type[Method]":
     """A method by its name, or any importable one as `package.module:Class`."""
-    known = METHODS | UNTRAINED_METHODS
+    known = METHODS | REFERENCE_METHODS
     module, _, attribute = known.get(name, name).partition(":")
     if not module or not attribute:
         raise UserError(f"unknown method '{name}'. Choose from {', '.join(known)}, or give package.module:Class.")

@@ -48,9 +48,9 @@ class Rehearsal:
     def batches(self) -> tuple[Batch | None, Batch | None]:
         """Return the source's and the target's batch, as the loop would give them in this epoch."""
         method, workload = self.method, self.workload
-        wants_target = method.needs == "target images" and method.wants_target
+        wants_target = method.needs in ("target images", "target images alone") and method.wants_target
         return (
-            workload.batch(labelled=True) if method.wants_source else None,
+            workload.batch(labelled=True) if self.setup.takes_source and method.wants_source else None,
             workload.batch(labelled=self.has_pseudo_labels) if wants_target else None,
         )
 

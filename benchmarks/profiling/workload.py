@@ -10,8 +10,11 @@ from benchmarks.runs.setup import Setup
 from common.data.batches import Batch, make_batch
 from common.data.scenes import Frame, Scene
 from common.data.views import View
+from common.inference.config import PublicDetectorConfig
 from common.inference.passes import Inference
 from common.inference.predictor import People
+from common.inference.public_detector import ScoredBoxes
+from common.network.colours import ColourHistogram
 from common.network.detector import Detector
 from common.network.norm import Domain
 from common.runtime.streams import Streams
@@ -61,8 +64,15 @@ class MadeUpInference(Inference):
 
     people: list[People]
 
-    def detect(self, frames: list[Frame], min_score: float, label: str = "", colours: bool = False) -> list[People]:
+    def detect(self, frames: list[Frame], min_score: float, label: str = "", zoom: float = 1.0) -> list[People]:
         return self.people[: len(frames)]
+
+    def detect_publicly(self, frames: list[Frame], config: PublicDetectorConfig) -> list[ScoredBoxes]:
+        return [ScoredBoxes(people.boxes, people.scores) for people in self.people[: len(frames)]]
+
+    def colour_histograms(self, scenes: list[Scene]) -> torch.Tensor:
+        count = sum(len(scene.boxes) for scene in scenes)
+        return torch.from_numpy(made_up_embeddings(count, count, ColourHistogram.size))
 
     def estimate_statistics(self, frames: list[Frame], streams: Streams) -> None:
         pass

@@ -14,6 +14,7 @@ from benchmarks.runs.protocol_scores import score_other_protocols, summarise
 from benchmarks.runs.records import Cost, Record
 from benchmarks.runs.scoring import write_query_table
 from common.data.images import image_info
+from common.data.order import sequences
 from common.evaluation.metrics import score
 from common.evaluation.predictions import Predictions
 from common.inference.complexity import DETECTIONS, inference_gmacs, inference_parameters, parameters
@@ -47,7 +48,7 @@ def record_trained(
             *labelling_flaws(progress.pseudo_boxes, progress.forced_boxes),
             *progress.flaws,
         ],
-        extra_input=method.extra_input,
+        extra_input=_extra_input(job, method),
         cost=Cost(
             parameters=parameters(method),
             inference_parameters=inference_parameters(method.detector),
@@ -59,6 +60,13 @@ def record_trained(
             labelling_seconds=None if progress.annotations is None else progress.prepare_seconds,
         ),
     )
+
+
+def _extra_input(job: Job, method: Method) -> str | None:
+    """Return what the method used of the target besides its images, as a clause for a table's note."""
+    used_order = method.uses_frame_order and sequences(job.unlabelled)
+    clauses = [method.extra_input, "uses the frames' cameras and order" if used_order else None]
+    return " and ".join(filter(None, clauses)) or None
 
 
 def _finite(figures: dict[str, float]) -> dict[str, float]:

@@ -20,7 +20,7 @@ from common.training.method import Method
 from common.training.recipes import Recipe, Transfer, shared_settings
 from common.training.trainer import Trainer
 from common.training.untrained import Pipeline, UntrainedMethod
-from methods import METHODS, UNTRAINED_METHODS, find_method
+from methods import METHODS, REFERENCE_METHODS, find_method
 
 
 @dataclass(frozen=True)
@@ -60,7 +60,7 @@ class Setup:
         """Return the settings that decide the result, as plain data. A file of weights stands as its name and hash."""
         if not self.trains:
             return self.pipeline().settings()
-        settings = asdict(self.network) | asdict(self.training) | asdict(self.config)
+        settings = asdict(self.network) | asdict(self.training) | self.method.recorded_settings(self.config)
         if self.network.weights not in ("imagenet", "none"):
             path = Path(self.network.weights)
             with reading(path, "file of weights"):
@@ -97,7 +97,7 @@ def named_method(method: str | type[Method]) -> tuple[str, type[Method]]:
         return method, find_method(method)
     if not (isinstance(method, type) and issubclass(method, Method)):
         raise UserError(f"{method!r} is neither a method's name nor a subclass of common.training.method.Method")
-    for name, place in (METHODS | UNTRAINED_METHODS).items():
+    for name, place in (METHODS | REFERENCE_METHODS).items():
         if place.endswith(f":{method.__name__}") and find_method(name) is method:
             return name, method
     return f"{method.__module__}:{method.__name__}", method

@@ -53,7 +53,8 @@ class HybridMemory:
         """Return a (K, D) vector for each class, the source's first."""
         if not len(self.target):
             return self.source.rows
-        return torch.cat([self.source.rows, self.target.means() if self.proxies is None else self.proxies.rows])
+        of_target = self.target.means() if self.proxies is None else self.proxies.rows
+        return torch.cat([self.source.rows, of_target]) if len(self.source) else of_target
 
     def classes_of(self, boxes: Tensor) -> Tensor:
         """Return the class of each of these pseudo-box numbers. A negative number stays as it is."""

@@ -5,7 +5,7 @@ import torch
 from torch import Tensor
 
 from common.adaptation.state import Resizable
-from common.data.scenes import box_iou
+from common.data.scenes import UNLABELLED, Frame, Scene, box_iou
 from common.inference.predictor import People
 
 SAME_BOX_IOU = 0.7  # A detection that overlaps a stored box by more than this shows the same person.
@@ -43,10 +43,19 @@ class PseudoBoxes(Resizable):
                 new = _blend(stored_boxes[image].copy(), stored_features[image].copy(), *new)
             boxes.append(new[0])
             features.append(new[1])
-        images = np.repeat(np.arange(len(detections)), list(map(len, boxes)))
+        self.store(boxes)
+        return torch.from_numpy(np.concatenate(features)).to(self.boxes)
+
+    def store(self, boxes: list[np.ndarray]) -> None:
+        """Replace the boxes by these, which are one (N, 4) array for each image."""
+        images = np.repeat(np.arange(len(boxes)), list(map(len, boxes)))
         self.images = torch.from_numpy(images).to(self.images)
         self.boxes = torch.from_numpy(np.concatenate(boxes)).to(self.boxes)
-        return torch.from_numpy(np.concatenate(features)).to(self.boxes)
+
+    def scenes(self, frames: list[Frame]) -> list[Scene]:
+        """Return those of the target's frames that have boxes, as scenes whose people have no identity."""
+        pairs = zip(frames, self._by_image(self.boxes, len(frames)), strict=True)
+        return [Scene(frame, boxes, np.full(len(boxes), UNLABELLED)) for frame, boxes in pairs if len(boxes)]
 
     def hard_negatives(self, detections: list[People], scores: tuple[float, float], overlap: float) -> Tensor:
         """Return the (M, D) embeddings of detections that score in a range and overlap no pseudo-box by more."""
@@ -60,6 +69,18 @@ class PseudoBoxes(Resizable):
     def _by_image(self, rows: Tensor, images: int) -> list[np.ndarray]:
         """Split a tensor with a row for each stored box into one array for each image."""
         return np.split(rows.cpu().numpy(), np.searchsorted(self.images.cpu().numpy(), np.arange(1, images)))
+
+
+def with_zoomed_detections(detections: list[People], zoomed: list[People], zoom: float) -> list[People]:
+    """Add what the same images gave at another zoom: the shorter half of people if enlarged, and else the taller."""
+
+    def heights(people: People) -> np.ndarray:
+        return people.boxes[:, 3] - people.boxes[:, 1]
+
+    all_heights = heights(People.joined(detections))
+    usual_height = np.median(all_heights) if len(all_heights) else 0
+    suited = [people[(heights(people) < usual_height) == (zoom > 1)] for people in zoomed]
+    return [People.joined([first, second]).suppressed() for first, second in zip(detections, suited, strict=True)]
 
 
 def _blend(

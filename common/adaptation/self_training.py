@@ -1,7 +1,8 @@
 """Alignment of the domains from the first epoch, and later training on the target's pseudo-boxes."""
 
 from abc import abstractmethod
-from typing import Any, TypeVar
+from contextlib import AbstractContextManager, nullcontext
+from typing import Any
 
 import torch
 import torch.nn.functional as F
@@ -9,23 +10,23 @@ from torch import Tensor
 
 from common.adaptation.alignment import Alignment
 from common.adaptation.config import SelfTrainingConfig, self_training_settings
-from common.adaptation.pseudo_boxes import PseudoBoxes
+from common.adaptation.pseudo_boxes import PseudoBoxes, with_zoomed_detections
 from common.adaptation.source_training import SourceTraining, named
 from common.data.batches import Batch
 from common.inference.predictor import People
 from common.network.config import NetworkConfig
 from common.network.detector import HeadOutputs
+from common.network.norm import statistics_kept
 from common.network.pooling import FeatureMap
 from common.runtime.progress import log
 from common.runtime.streams import Streams
 from common.settings import early_settings
 from common.training.method import Epoch, Pretraining, PseudoAnnotations
 from common.training.recipes import Recipe, Transfer
+from common.training.teacher import Teacher
 
-ConfigT = TypeVar("ConfigT", bound=SelfTrainingConfig)
 
-
-class SelfTraining(SourceTraining[ConfigT]):
+class SelfTraining[ConfigT: SelfTrainingConfig](SourceTraining[ConfigT]):
     """The scheme that all the published methods follow. It adds `alignment` and `pseudo_boxes` to source training.
 
     A subclass says how the pseudo-boxes get identities (`assign_labels`), what the re-ID loss on them is
@@ -39,6 +40,8 @@ class SelfTraining(SourceTraining[ConfigT]):
         super().__init__(config, network, streams)
         self.alignment = Alignment(self.detector, config, streams.child("alignment"))
         self.pseudo_boxes = PseudoBoxes()
+        if config.mean_teacher:
+            self.teacher = Teacher(self.detector)
 
     @classmethod
     def recipe(cls, recipe: Recipe, transfer: Transfer) -> dict[str, Any]:
@@ -66,7 +69,7 @@ class SelfTraining(SourceTraining[ConfigT]):
             for detector in self.all_detectors():
                 detector.start_target_branch()
 
-        detections = epoch.inference.detect(epoch.target, config.lowest_score - 1e-6, "labelling the target")
+        detections = self.detect_target(epoch)
         old_features = self.box_features() if config.box_memory else None
         features = F.normalize(pseudo_boxes.update(detections, config.confidence, old_features))
         counts = self.assign_labels(features, detections, epoch)
@@ -77,7 +80,26 @@ class SelfTraining(SourceTraining[ConfigT]):
             counts={"boxes": len(pseudo_boxes), **counts},
             clusters=self.box_clusters(),
             forced=sum(int((people.scores[:1] < config.confidence).sum()) for people in detections),
+            doubtful=self._doubtful_boxes(detections),
         )
+
+    def detect_target(self, epoch: Epoch) -> list[People]:
+        """Return each target image's detections, best first, down to the lowest score that labelling looks at."""
+        config = self.config
+        lowest_score = min(config.lowest_score, config.doubtful_score) - 1e-6
+        detections = epoch.inference.detect(epoch.target, lowest_score, "labelling the target")
+        for zoom in config.labelling_zooms:
+            zoomed = epoch.inference.detect(epoch.target, lowest_score, f"labelling it at a zoom of {zoom:g}", zoom)
+            detections = with_zoomed_detections(detections, zoomed, zoom)
+        return detections
+
+    def _doubtful_boxes(self, detections: list[People]) -> tuple[Tensor, Tensor] | None:
+        lowest, highest = self.config.doubtful_score, self.config.confidence
+        if lowest >= highest:
+            return None
+        doubtful = PseudoBoxes()
+        doubtful.store([people.boxes[(people.scores >= lowest) & (people.scores < highest)] for people in detections])
+        return doubtful.images, doubtful.boxes
 
     @abstractmethod
     def box_features(self) -> Tensor:
@@ -103,12 +125,16 @@ class SelfTraining(SourceTraining[ConfigT]):
         source_outputs = target_outputs = None
         if source is not None:
             draws = streams.child("source")
-            features = detector.features(source)
-            proposals = detector.rpn.propose(features)
-            source_outputs = self.supervise_source(source, features, proposals, draws)
-            losses |= named("source", source_outputs.losses)
-            losses |= named("source", self.alignment(detector, features, proposals, "source", draws))
-        if target is not None:
+            with self._target_statistics_kept(target):
+                features = detector.features(source)
+                proposals = detector.rpn.propose(features)
+                source_outputs = self.supervise_source(source, features, proposals, draws)
+                losses |= named("source", source_outputs.losses)
+                losses |= named("source", self.alignment(detector, features, proposals, "source", draws))
+        if target is not None and target.truth is None and not self.config.aligns:
+            with torch.no_grad():
+                detector.features(target)  # It has no loss yet, and only moves BN's statistics.
+        elif target is not None:
             draws = streams.child("target")
             features = detector.features(target)
             proposals = detector.rpn.propose(features)
@@ -121,12 +147,21 @@ class SelfTraining(SourceTraining[ConfigT]):
             losses |= self.joint_losses(source_outputs, target_outputs)
         return losses
 
+    def _target_statistics_kept(self, target: Batch | None) -> AbstractContextManager[None]:
+        """With --target-statistics, keep the source from moving the BN statistics that `target` will move."""
+        if target is None or not self.config.target_statistics:
+            return nullcontext()
+        return statistics_kept(self.detector.backbone if target.truth is None else self.detector)
+
     def target_losses(self, batch: Batch, features: FeatureMap, outputs: HeadOutputs) -> dict[str, Tensor]:
         """Return the weighted losses on a target batch that has pseudo-boxes, by name.
 
         `features.values` (B, C, H, W) is the detector's map of the batch, and `outputs` is as in `target_reid`.
         """
-        detection = named("target", outputs.losses, self.config.target_detection_weight)
+        losses = outputs.losses
+        if not self.config.target_box_losses:
+            losses = {name: loss for name, loss in losses.items() if not name.endswith("_box")}
+        detection = named("target", losses, self.config.target_detection_weight)
         return detection | named("target", self.target_reid(outputs), self.config.target_reid_weight)
 
     @abstractmethod

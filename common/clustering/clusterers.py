@@ -43,7 +43,7 @@ class Clusterer(ABC):
             return np.full(len(points), -1)
         neighbours = nearest(points, self.neighbours, self.backend)
         labels = self.label(jaccard_graph(points, neighbours, self.expansion, self.reach))
-        return _renumbered(labels)
+        return renumbered(labels)
 
     @property
     @abstractmethod
@@ -126,7 +126,7 @@ def singletons_apart(labels: np.ndarray) -> np.ndarray:
     return np.where(labels < 0, labels.max(initial=-1) + np.cumsum(labels < 0), labels)
 
 
-def _renumbered(labels: np.ndarray) -> np.ndarray:
+def renumbered(labels: np.ndarray) -> np.ndarray:
     """Return the labels with -1 for each cluster of one point, and the others numbered from 0 without gaps."""
     alone = np.bincount(labels + 1)[labels + 1] == 1
     labels = np.where(alone, -1, labels)

@@ -12,7 +12,7 @@ from torch import Tensor
 from torch.utils.data import DataLoader, Dataset
 
 from common.data.cropping import Picture, flip_boxes
-from common.data.scenes import Scene
+from common.data.scenes import DOUBTFUL, Scene
 from common.data.views import ImageSizing, PictureStore, View, augment, read_picture, resized
 from common.runtime.errors import UserError
 from common.runtime.stopping import STOP_SIGNALS
@@ -30,6 +30,7 @@ class GroundTruth:
 
     boxes: Tensor  # (B, G, 4) in the resized images' pixels
     labels: Tensor  # (B, G)
+    doubtful: Tensor | None = None  # (B, D, 4) what may or may not be people, padded with empty boxes
 
 
 @dataclass(frozen=True)
@@ -99,13 +100,22 @@ def _stack_images(
 
 
 def _stack_truth(boxes: list[np.ndarray], labels: list[np.ndarray], device: torch.device) -> GroundTruth:
-    most = max(1, *map(len, boxes))
-    all_boxes = np.zeros((len(boxes), most, 4), np.float32)
-    all_labels = np.full((len(boxes), most), BACKGROUND)
-    for index, (image_boxes, image_labels) in enumerate(zip(boxes, labels, strict=True)):
-        all_boxes[index, : len(image_boxes)] = image_boxes
-        all_labels[index, : len(image_boxes)] = image_labels
-    return GroundTruth(to_device(all_boxes, device), to_device(all_labels, device, torch.int64))
+    in_doubt = [image_labels == DOUBTFUL for image_labels in labels]
+    certain = [~mask for mask in in_doubt]
+    return GroundTruth(
+        to_device(_stack_rows(boxes, certain, 0), device),
+        to_device(_stack_rows(labels, certain, BACKGROUND), device, torch.int64),
+        to_device(_stack_rows(boxes, in_doubt, 0), device) if any(mask.any() for mask in in_doubt) else None,
+    )
+
+
+def _stack_rows(arrays: list[np.ndarray], masks: list[np.ndarray], padding: int) -> np.ndarray:
+    """Stack the rows that each image's mask selects, padded to one count, which is at least 1."""
+    counts = [int(mask.sum()) for mask in masks]
+    stacked = np.full((len(arrays), max(1, *counts), *arrays[0].shape[1:]), padding, np.float64)
+    for slot, array, mask, count in zip(stacked, arrays, masks, counts, strict=True):
+        slot[:count] = array[mask]
+    return stacked
 
 
 class _Decoder(Dataset):

@@ -9,6 +9,8 @@ import torch
 from torch import Tensor
 from torchvision.transforms.v2 import functional as transforms
 
+from common.data.scenes import DOUBTFUL
+
 MIN_VISIBLE = 0.4  # A person keeps their box if a crop shows this share of it.
 BACKGROUND_CROPS = 0.15  # This share of crops is taken anywhere, so that empty parts of a scene are learnt too.
 TILE_HEIGHTS, TILE_WIDTHS = (1.1, 1.6), (1.8, 3.0)  # A mosaic's tile is so many times its person's size.
@@ -41,9 +43,10 @@ def flip_boxes(boxes: np.ndarray, image_width: int) -> np.ndarray:
 
 def choose_person(picture: Picture, random: np.random.Generator) -> np.ndarray | None:
     """The part of a random person's box that is inside the picture, or None for a crop taken anywhere."""
-    if not len(picture.boxes) or random.random() < BACKGROUND_CROPS:
+    people = picture.boxes[picture.labels != DOUBTFUL]
+    if not len(people) or random.random() < BACKGROUND_CROPS:
         return None
-    return random.choice(picture.boxes).clip(0, np.tile(picture.size, 2))
+    return random.choice(people).clip(0, np.tile(picture.size, 2))
 
 
 def crop(

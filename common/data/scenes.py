@@ -10,6 +10,7 @@ import numpy as np
 from common.runtime.errors import UserError
 
 UNLABELLED = -1
+DOUBTFUL = -3  # in the place of an identity: a pseudo-box that may or may not show a person
 MAX_PEOPLE_PER_IMAGE = 2000
 NO_BOXES = np.zeros((0, 4), np.float32)
 

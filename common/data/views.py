@@ -13,8 +13,10 @@ from torchvision.transforms import v2
 from common.data.augmentation import AugmentationConfig
 from common.data.cropping import Picture, assemble, choose_person, crop, mosaic
 from common.data.images import read_image
-from common.data.scenes import Frame, Scene
+from common.data.scenes import DOUBTFUL, Frame, Scene
 from common.runtime.streams import Streams
+
+DRAWS_FOR_PEOPLE = 16
 
 Reader = Callable[[Frame | Scene], Picture]
 
@@ -104,9 +106,10 @@ def _tiles(
             picture = read(item)
             width, height = picture.size
             usual_scale = max(resized(height, width, sizing, view.zoom)) / max(height, width)
-            factor = math.exp(random.uniform(*sorted(np.log(config.scale_range))))
+            least, most = sorted(map(math.log, config.scale_range))
+            factor = math.exp(random.uniform(least, most))
             yield picture.flipped() if flip else picture, usual_scale * factor
-            item, flip = augmentation.domain[int(random.integers(len(augmentation.domain)))], random.random() < 0.5
+            item, flip = _further_image(augmentation.domain, random), random.random() < 0.5
 
     pictures = scaled_pictures()
     picture, scale = first = next(pictures)
@@ -116,6 +119,15 @@ def _tiles(
         yield from mosaic(itertools.chain([first], pictures), size.astype(int), random)
     else:
         yield crop(picture, scale, size, choose_person(picture, random), random), np.zeros(2, int)
+
+
+def _further_image(domain: Sequence[Frame | Scene], random: np.random.Generator) -> Frame | Scene:
+    """Draw an image for a mosaic. Footage is often empty for long, so one without people is drawn again."""
+    for _ in range(DRAWS_FOR_PEOPLE):
+        item = domain[int(random.integers(len(domain)))]
+        if not isinstance(item, Scene) or (item.identities != DOUBTFUL).any():
+            break
+    return item
 
 
 def _change_appearance(picture: Picture, config: AugmentationConfig) -> Picture:

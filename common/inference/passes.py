@@ -5,7 +5,6 @@ from collections import defaultdict
 from collections.abc import Callable
 from contextlib import closing
 from dataclasses import dataclass
-from typing import TypeVar
 
 import numpy as np
 import torch
@@ -15,8 +14,11 @@ from common.data.images import image_info
 from common.data.scenes import Frame, Protocol, Scene
 from common.data.views import View, resized
 from common.evaluation.predictions import Predictions
-from common.inference.predictor import People, Predictor
+from common.inference.config import PublicDetectorConfig
+from common.inference.predictor import People, Predictor, as_rois, by_image
 from common.inference.protocols import FrameResult, annotated_boxes, certain_people, collect_predictions, query_boxes
+from common.inference.public_detector import PublicDetector, ScoredBoxes
+from common.network.colours import ColourHistogram
 from common.network.detector import Detector
 from common.network.norm import BatchNorm, Domain
 from common.runtime import distributed
@@ -24,7 +26,6 @@ from common.runtime.device import Runtime
 from common.runtime.progress import track
 from common.runtime.streams import Streams
 
-T = TypeVar("T")
 PIXELS_PER_BATCH = {"cuda": 6_000_000, "cpu": 500_000}  # a CPU gains nothing once its cache is full
 FRAMES_FOR_STATISTICS = 512
 
@@ -41,10 +42,12 @@ class Inference:
     detector: Detector
     runtime: Runtime
 
-    def detect(self, frames: list[Frame], min_score: float, label: str = "detecting") -> list[People]:
+    def detect(
+        self, frames: list[Frame], min_score: float, label: str = "detecting", zoom: float = 1.0
+    ) -> list[People]:
         """Return each image's people who score over `min_score`, best first, or else its one best detection.
 
-        The embeddings are the learnt ones, without a colour histogram.
+        The embeddings are the learnt ones, without a colour histogram. `zoom` scales the images once more.
         """
         predictor = Predictor(self.detector, self.runtime.dtype, colours=False)
 
@@ -52,7 +55,12 @@ class Inference:
             candidates = predictor.candidates(batch, predictor.features(batch), min_score, keep_best=True)
             return [people.suppressed() for people in candidates]
 
-        return self._each(frames, work, label)
+        return self._each(frames, work, label, zoom)
+
+    def detect_publicly(self, frames: list[Frame], config: PublicDetectorConfig) -> list[ScoredBoxes]:
+        """Return the people that a public detector, in the place of ours, finds in each image."""
+        scan = PublicDetector(config, self.runtime.device).scan(frames, "asking the public detector")
+        return distributed.on_first_rank(lambda: [people for _, people in scan])
 
     def embed(self, scenes: list[Scene], domain: Domain, label: str = "embedding") -> list[np.ndarray]:
         """Return an (N, E) array of unit vectors for each scene's N boxes, made with the BN branch of `domain`."""
@@ -62,6 +70,17 @@ class Inference:
             return predictor.embed(batch, predictor.features(batch), [scenes[i].boxes for i in indices])
 
         return self._each([scene.frame for scene in scenes], work, label)
+
+    def colour_histograms(self, scenes: list[Scene]) -> torch.Tensor:
+        """Return the (N, H) colour histograms of all the scenes' boxes, scene after scene. No network runs."""
+        histogram = ColourHistogram(share=1.0).to(self.runtime.device)
+
+        def work(batch: Batch, indices: list[int]) -> list[np.ndarray]:
+            boxes = [scenes[index].boxes for index in indices]
+            return by_image(histogram(batch.images, as_rois(batch, boxes)), boxes)
+
+        histograms = self._each([scene.frame for scene in scenes], work, "reading colours")
+        return torch.from_numpy(np.concatenate([np.zeros((0, histogram.size), np.float32), *histograms]))
 
     def estimate_statistics(self, frames: list[Frame], streams: Streams) -> None:
         """Set the backbone's running BN statistics to their mean over batches drawn from these frames."""
@@ -102,7 +121,9 @@ class Inference:
 
         return collect_predictions(protocol, self._each(protocol.frames, work, "evaluating"), true_boxes)
 
-    def _each(self, frames: list[Frame], work: Callable[[Batch, list[int]], list[T]], label: str) -> list[T]:
+    def _each[T](
+        self, frames: list[Frame], work: Callable[[Batch, list[int]], list[T]], label: str, zoom: float = 1.0
+    ) -> list[T]:
         """Return the result of `work` for each frame. `work` gets a batch and its images' positions in `frames`.
 
         Only images of one padded size share a batch, since padding reaches the features. The batches are the
@@ -112,13 +133,13 @@ class Inference:
         by_size = defaultdict(list)
         for index, frame in enumerate(frames):
             size = image_info(frame)
-            by_size[padded(resized(size.height, size.width, config))].append(index)
+            by_size[padded(resized(size.height, size.width, config, zoom))].append(index)
         groups = []
         for padded_size, indices in by_size.items():
             count = images_per_batch(padded_size, runtime.device)
             groups += [indices[start : start + count] for start in range(0, len(indices), count)]
         groups = groups[distributed.rank() :: distributed.world_size()]
-        plan = [[View(frames[index]) for index in group] for group in groups]
+        plan = [[View(frames[index], zoom=zoom) for index in group] for group in groups]
         results: dict[int, T] = {}
         with closing(load_batches(plan, config, runtime.device, runtime.workers)) as batches:
             for group, batch in zip(groups, track(batches, len(plan), label), strict=True):

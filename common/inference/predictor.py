@@ -32,6 +32,15 @@ class People:
     def __getitem__(self, index: np.ndarray | slice) -> "People":
         return People(self.boxes[index], self.scores[index], self.embeddings[index])
 
+    @classmethod
+    def joined(cls, groups: list["People"]) -> "People":
+        """Return the people of one or more groups, one group after another."""
+        return cls(
+            np.concatenate([people.boxes for people in groups]),
+            np.concatenate([people.scores for people in groups]),
+            np.concatenate([people.embeddings for people in groups]),
+        )
+
     def suppressed(self, query_box: np.ndarray | None = None) -> "People":
         """Return what the last NMS leaves, best first.
 
@@ -96,15 +105,9 @@ class Predictor:
     @torch.no_grad()
     def embed(self, batch: Batch, features: FeatureMap, boxes: list[np.ndarray]) -> list[np.ndarray]:
         """Return unit vectors for given boxes, which are one (N, 4) array for each image, in its original pixels."""
-        counts = [len(image_boxes) for image_boxes in boxes]
-        owners = np.repeat(np.arange(len(boxes)), counts)
-        rois = RoIs(
-            to_device(np.concatenate(boxes) * batch.scales[owners], self.device),
-            to_device(owners, self.device, torch.int64),
-        )
         with self._autocast():
-            _, embeddings = self.second_stage(features, rois)
-        return np.split(embeddings.cpu().numpy(), np.cumsum(counts)[:-1])
+            _, embeddings = self.second_stage(features, as_rois(batch, boxes))
+        return by_image(embeddings, boxes)
 
     def run_heads(
         self,
@@ -158,6 +161,18 @@ class Predictor:
         """Return stage 2's (R, 4) box deltas and (R, E) unit embeddings."""
         _, vectors, embeddings, _ = self.detector.second_stage(features, rois, self.domain)
         return self.detector.refiner(vectors)[:, 4:], self.detector.with_colours(embeddings, features, rois)
+
+
+def as_rois(batch: Batch, boxes: list[np.ndarray]) -> RoIs:
+    """Turn one (N, 4) array for each image, in its original pixels, into RoIs of the batch."""
+    owners = np.repeat(np.arange(len(boxes)), list(map(len, boxes)))
+    device = batch.images.device
+    return RoIs(to_device(np.concatenate(boxes) * batch.scales[owners], device), to_device(owners, device, torch.int64))
+
+
+def by_image(rows: Tensor, boxes: list[np.ndarray]) -> list[np.ndarray]:
+    """Split a tensor with a row for each of the images' boxes into one array for each image."""
+    return np.split(rows.cpu().numpy(), np.cumsum(list(map(len, boxes)))[:-1])
 
 
 def suppress(boxes: Tensor, scores: Tensor, usable: Tensor, iou: float, limit: int) -> Tensor:

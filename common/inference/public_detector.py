@@ -154,6 +154,12 @@ def _person_classes(model: Any) -> list[int]:
     return [index for index, name in model.config.id2label.items() if name.lower() in PERSON_CLASSES]
 
 
+def recorded_name(name: str) -> str:
+    """Return how a record names a detector: with its revision, and without the user's path."""
+    revision, folder = _revision(name), Path(name)
+    return f"{folder.resolve().name}@{revision[:16]}" if folder.is_dir() else revision
+
+
 def _revision(name: str) -> str:
     """Return a text that changes whenever the model does: its commit on the hub, or a hash of its folder."""
     if Path(name).is_dir():

@@ -10,6 +10,7 @@ from torchvision.ops import box_iou
 from common.data.batches import BACKGROUND, GroundTruth
 
 MAX_LOG_GROWTH = math.log(1000 / 16)
+DOUBTFUL_IOU = 0.4  # A box that overlaps a doubtful detection by this much is not taught as background.
 
 
 @dataclass(frozen=True)
@@ -61,6 +62,13 @@ def at_least(boxes: Tensor, side: float) -> Tensor:
 def overlaps(truth: GroundTruth, boxes: Tensor) -> Tensor:
     """Return the (B, G, P) IoU of each true box with each of the (B, P, 4) boxes. Padding gets -1."""
     return box_iou(truth.boxes, boxes).masked_fill_((truth.labels == BACKGROUND)[..., None], -1)
+
+
+def beyond_doubt(background: Tensor, truth: GroundTruth, boxes: Tensor) -> Tensor:
+    """Return the (B, P) mask `background` without those of the (B, P, 4) boxes that lie on a doubtful detection."""
+    if truth.doubtful is None:
+        return background
+    return background & ~(box_iou(truth.doubtful, boxes) >= DOUBTFUL_IOU).any(1)
 
 
 def draw(eligible: Tensor, keys: Tensor, count: int, quota: Tensor | None = None) -> Tensor:

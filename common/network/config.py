@@ -40,6 +40,9 @@ class NetworkConfig:
     )
     stage2_foreground: float = setting(0.5, "the largest share of the second head's RoIs that are people", gt=0, lt=1)
     stage2_score_weight: float = setting(1.0, "the weight of the second head's person-or-background loss", ge=0)
+    stage2_box_weight: float = setting(
+        1.0, "the weight of the second head's box regression loss; with 0 it leaves the boxes as they are", ge=0
+    )
     stripes: int = setting(
         0, "embed each RoI's means in this many horizontal stripes; with 0, its maximum is embedded", ge=0, le=16
     )

@@ -174,7 +174,8 @@ class Detector(nn.Module):
         target_deltas = encode(second.gt_boxes, second.rois.boxes, CODING)
         score_loss = F.binary_cross_entropy_with_logits(logits, second.foreground.float())
         losses["stage2_score"] = config.stage2_score_weight * score_loss
-        losses["stage2_box"] = box_loss(self.refiner(vectors)[:, 4:], target_deltas, second.foreground)
+        regression_loss = box_loss(self.refiner(vectors)[:, 4:], target_deltas, second.foreground)
+        losses["stage2_box"] = config.stage2_box_weight * regression_loss
 
         if self.training and self.colours is not None and features.images is not None:
             self.colours.track_mean(features.images, second.rois, second.foreground)

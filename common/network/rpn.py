@@ -7,7 +7,7 @@ from torchvision.ops import nms
 
 from common.data.batches import GroundTruth
 from common.network.backbone import STRIDE
-from common.network.boxes import BoxSet, at_least, clip, decode, draw_balanced, encode, overlaps
+from common.network.boxes import BoxSet, at_least, beyond_doubt, clip, decode, draw_balanced, encode, overlaps
 from common.network.config import NetworkConfig
 from common.network.numerics import float32
 from common.network.pooling import FeatureMap
@@ -82,7 +82,8 @@ class RPN(nn.Module):
         closest = ious.amax(2, keepdim=True)  # every person gets an anchor, however poor
         positive = (best >= POSITIVE_IOU) | ((ious == closest) & (closest > 0)).any(1)
         keys = streams.uniform(best.shape, best.device)
-        drawn = draw_balanced(positive, (best < NEGATIVE_IOU) & ~positive, keys, self.config.anchors)
+        negative = beyond_doubt((best < NEGATIVE_IOU) & ~positive, truth, anchors.expand(count, -1, -1))
+        drawn = draw_balanced(positive, negative, keys, self.config.anchors)
         images, index = drawn.nonzero().unbind(1)
 
         cell, shape = index // len(self.shapes), index % len(self.shapes)

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from common.data.batches import BACKGROUND, GroundTruth
-from common.network.boxes import BoxSet, RoIs, draw_balanced, overlaps
+from common.network.boxes import BoxSet, RoIs, beyond_doubt, draw_balanced, overlaps
 from common.runtime.streams import Streams
 
 FOREGROUND_IOU = 0.5
@@ -43,7 +43,7 @@ def sample_rois(candidates: BoxSet, truth: GroundTruth, count: int, streams: Str
     best, person = overlaps(truth, boxes).max(1)
     foreground = best >= FOREGROUND_IOU
     keys = streams.uniform(valid.shape, valid.device)
-    drawn = draw_balanced(valid & foreground, valid & ~foreground, keys, count, share)
+    drawn = draw_balanced(valid & foreground, beyond_doubt(valid & ~foreground, truth, boxes), keys, count, share)
     images, index = drawn.nonzero().unbind(1)
     person = person[images, index]
     return Sample(

@@ -15,7 +15,7 @@ import numpy as np
 import torch
 
 from common.data.batches import Batch, load_batches
-from common.data.scenes import Frame, Scene
+from common.data.scenes import DOUBTFUL, Frame, Scene
 from common.inference.passes import Inference
 from common.network.detector import Detector
 from common.runtime import distributed
@@ -215,6 +215,11 @@ class Loop:
 
 def annotate(frames: list[Frame], annotations: PseudoAnnotations) -> list[Scene]:
     """Return the frames as scenes, with the pseudo-annotations in the place of true boxes and identities."""
-    cuts = np.searchsorted(annotations.images.cpu().numpy(), np.arange(1, len(frames)))
-    boxes, labels = (np.split(part.cpu().numpy(), cuts) for part in (annotations.boxes, annotations.labels))
-    return [Scene(*parts) for parts in zip(frames, boxes, labels, strict=True)]
+    images, boxes, labels = (part.cpu().numpy() for part in (annotations.images, annotations.boxes, annotations.labels))
+    if annotations.doubtful is not None:
+        doubtful_images, doubtful_boxes = (part.cpu().numpy() for part in annotations.doubtful)
+        images, boxes = np.concatenate([images, doubtful_images]), np.concatenate([boxes, doubtful_boxes])
+        labels = np.concatenate([labels, np.full(len(doubtful_boxes), DOUBTFUL)])
+    order = np.argsort(images, kind="stable")
+    rows_by_image = np.split(order, np.searchsorted(images[order], np.arange(1, len(frames))))
+    return [Scene(frame, boxes[rows], labels[rows]) for frame, rows in zip(frames, rows_by_image, strict=True)]

@@ -2,8 +2,8 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from dataclasses import dataclass
-from typing import Any, ClassVar, Generic, Literal, TypeVar
+from dataclasses import asdict, dataclass
+from typing import Any, ClassVar, Literal
 
 from torch import Tensor, nn
 
@@ -16,7 +16,6 @@ from common.runtime.streams import Streams
 from common.training.recipes import Recipe, Transfer
 from common.training.teacher import Teacher
 
-ConfigT = TypeVar("ConfigT")
 Needs = Literal["source", "target images", "target labels", "target images alone", "nothing"]
 
 
@@ -45,6 +44,8 @@ class PseudoAnnotations:
     counts: dict[str, int]  # figures for the log, by name
     clusters: Tensor | None = None  # (N,) equal for boxes that are taken for one person; only diagnostics read it
     forced: int = 0  # how many of the boxes are there only because they were their image's best
+    # The (M,) images and (M, 4) boxes of what may or may not be people. The detection losses leave them out.
+    doubtful: tuple[Tensor, Tensor] | None = None
 
 
 @dataclass(frozen=True)
@@ -55,7 +56,7 @@ class Pretraining:
     description: dict[str, Any]  # all of the method that those epochs depend on, its parameters' layout included
 
 
-class Method(nn.Module, ABC, Generic[ConfigT]):
+class Method[ConfigT](nn.Module, ABC):
     """What a paper adds to the shared detector. The loop owns the optimiser, precision, logging and saving.
 
     The loop calls `build_detector` once, `prepare_epoch` before each epoch, `forward` and `commit` in each step,
@@ -71,6 +72,8 @@ class Method(nn.Module, ABC, Generic[ConfigT]):
     # For a method that uses more of the target than its images, a clause that says what, with which tables mark it.
     # It may depend on the settings, so `__init__` can set it.
     extra_input: str | None = None
+    # Whether it uses the order of the target's frames. Tables then mark it, if the frames have an order.
+    uses_frame_order: bool = False
     # The data that it gets. With "target labels", the target's labelled scenes take the source's place.
     needs: ClassVar[Needs] = "source"
     # Whether each batch also carries its images without colour changes or erasing, as `batch.plain`.
@@ -93,6 +96,11 @@ class Method(nn.Module, ABC, Generic[ConfigT]):
         override the result.
         """
         return {}
+
+    @classmethod
+    def recorded_settings(cls, config: Any) -> dict[str, Any]:
+        """Return the method's settings as a record holds them. One that names a file should hold a hash of it."""
+        return asdict(config)
 
     @classmethod
     def first_labelled_epoch(cls, config: ConfigT) -> int | None:

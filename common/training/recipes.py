@@ -71,6 +71,7 @@ MEDIUM: dict[str, Any] = SMALL | {
     "stage2_rois": 16,
     "stage2_foreground": 0.9,
     "stage2_score_weight": 0.1,
+    "stage2_box_weight": 0.0,
     "stripes": 3,
     "colour_share": 0.5,
     "steps_per_epoch": 200,

@@ -1,8 +1,9 @@
 """DAPS's settings, and how it puts the shared parts together. The shared schedule is its own."""
 
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import Any
 
+import numpy as np
 from torch import Tensor
 
 from common.adaptation.config import ClusteringConfig, clustering_settings
@@ -18,15 +19,13 @@ from common.runtime.streams import Streams
 from common.training.method import Epoch
 from common.training.recipes import Recipe, Transfer
 
-ConfigT = TypeVar("ConfigT", bound=ClusteringConfig)
-
 
 @dataclass(frozen=True)
 class DAPSConfig(ClusteringConfig):
     """DAPS has the settings of the shared parts, whose defaults are its paper's."""
 
 
-class DAPS(SelfTraining[ConfigT]):
+class DAPS[ConfigT: ClusteringConfig](SelfTraining[ConfigT]):
     """Pseudo-boxes are clustered before each epoch, and both domains are classified in one hybrid memory."""
 
     Config = DAPSConfig
@@ -49,10 +48,14 @@ class DAPS(SelfTraining[ConfigT]):
 
     def assign_labels(self, features: Tensor, detections: list[People], epoch: Epoch) -> dict[str, int]:
         config = self.config
-        clusters = density_clusters(features, config, self.independence_threshold)
+        clusters = self.cluster(features, epoch)
         doubtful = (config.lowest_score, config.confidence)
         negatives = self.pseudo_boxes.hard_negatives(detections, doubtful, config.negative_overlap)
         return self.hybrid_memory.rebuild(features, clusters, negatives)
+
+    def cluster(self, features: Tensor, epoch: Epoch) -> np.ndarray:
+        """Return the (N,) cluster of each pseudo-box, or -1 for a singleton, given their (N, D) features."""
+        return density_clusters(features, self.config, self.independence_threshold)
 
     def box_clusters(self) -> Tensor:
         return self.target_memory.classes[: len(self.pseudo_boxes)]

@@ -1,14 +1,13 @@
 """A public detector and a colour histogram, with no training: what a trained method must beat to be of use."""
 
 from dataclasses import asdict
-from pathlib import Path
 from typing import Any
 
 import torch
 
 from common.inference import off_the_shelf
 from common.inference.config import PublicDetectorConfig
-from common.inference.public_detector import PublicDetector
+from common.inference.public_detector import PublicDetector, recorded_name
 from common.training.untrained import Pipeline, UntrainedMethod
 
 
@@ -24,11 +23,8 @@ class OffTheShelf(UntrainedMethod[PublicDetectorConfig]):
 
 class _Pipeline(off_the_shelf.OffTheShelf):
     def settings(self) -> dict[str, Any]:
-        config, revision = self.detector.config, self.detector.revision
-        folder = Path(config.detector)
-        return asdict(config) | {
-            "detector": f"{folder.resolve().name}@{revision[:16]}" if folder.is_dir() else revision
-        }
+        config = self.detector.config
+        return asdict(config) | {"detector": recorded_name(config.detector)}
 
     def parameters(self) -> int:
         return self.detector.parameters()

@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 import torch
 
+from benchmarks import api
 from benchmarks.profiling.cost_records import CostRecord
 from benchmarks.runs.records import Record
 from benchmarks.runs.saved_models import load_detector
@@ -47,7 +48,13 @@ def test_predictions_open_whole(tmp_path):
         Predictions.load(tmp_path / "newer.npz")
 
 
-@pytest.mark.parametrize("method", ["daps", "ddam", "fous", "dsca", "tact"])
+def test_a_checkpoint_of_the_first_tact_is_scored(pair, tmp_path):
+    shutil.unpack_archive(SAMPLES / "checkpoints.tar.xz", tmp_path, filter="data")
+    assert load_detector(tmp_path / "tact.pt", torch.device("cpu")).tested_with == "target"
+    assert api.evaluate(pair[1], tmp_path / "tact.pt", true_boxes=True)["mAP"] > 0
+
+
+@pytest.mark.parametrize("method", ["daps", "ddam", "fous", "dsca"])
 def test_checkpoints_open_for_inference_and_for_resuming(method, tmp_path):
     shutil.unpack_archive(SAMPLES / "checkpoints.tar.xz", tmp_path, filter="data")
     path = tmp_path / f"{method}.pt"

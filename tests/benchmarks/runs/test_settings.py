@@ -10,7 +10,7 @@ from benchmarks.runs.setup import resolve
 from common.runtime.errors import UserError
 from common.training.config import SHARED_CONFIGS
 from common.training.recipes import Transfer
-from methods import METHODS, UNTRAINED_METHODS, find_method
+from methods import METHODS, REFERENCE_METHODS, find_method
 from methods.baselines import SourceOnly
 from tests.helpers import call
 
@@ -49,7 +49,7 @@ def test_print_config_gives_each_value_and_its_origin_and_runs_nothing(pair, tmp
 
 
 def test_every_setting_has_a_help_text():
-    configs = [*SHARED_CONFIGS.values(), *(find_method(name).Config for name in METHODS | UNTRAINED_METHODS)]
+    configs = [*SHARED_CONFIGS.values(), *(find_method(name).Config for name in METHODS | REFERENCE_METHODS)]
     fields = [field for config in configs for field in dataclasses.fields(config)]
     assert [field.name for field in fields if len(field.metadata.get("description", "").split()) < 3] == []
 
