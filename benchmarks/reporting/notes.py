@@ -26,6 +26,10 @@ def score_notes(rows: TitledRuns) -> list[str]:
     notes = [f"{start} percent, over {queries} queries."]
     if any(len(runs) > 1 for _, runs in rows):
         notes.append("± is the sample deviation over seeds.")
+    shares = sorted({runs[0].config.get("colour_share", 0) for _, runs in rows} - {0})
+    if shares:
+        listed = " or ".join(f"{share:.0%}" for share in shares)
+        notes.append(f"With --colour-share, an untrained colour histogram makes up {listed} of a search's similarity.")
     if outside := [title for title, runs in rows if runs[0].method == PREDICTIONS]:
         notes.append(f"Scored from predictions files, and not trained here: {'; '.join(outside)}.")
     return notes
