@@ -18,6 +18,7 @@ from common.runtime.errors import UserError
 from common.runtime.progress import log
 from common.settings import flag
 from common.training.recipes import Recipe
+from methods import DEFAULT_RECIPES
 
 if TYPE_CHECKING:
     from benchmarks.runs.job import Job
@@ -53,7 +54,7 @@ class Request:
     def chosen_recipe(self) -> Recipe:
         if self.recipe not in (None, *typing.get_args(Recipe)):
             raise UserError(f"unknown recipe '{self.recipe}'. Choose from {', '.join(typing.get_args(Recipe))}.")
-        return self.recipe or default_recipe(self.datasets)
+        return self.recipe or DEFAULT_RECIPES.get(self.method) or default_recipe(self.datasets)
 
     def planners(self) -> list["Planner"]:
         """Open the datasets, and return a planner for each direction."""

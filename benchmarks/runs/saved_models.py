@@ -14,7 +14,7 @@ from common.runtime.streams import Streams
 from common.settings import build
 from common.training.checkpoint import Checkpoint
 from common.training.method import Method
-from methods import METHODS
+from methods import METHODS, REFERENCE_METHODS
 
 
 def load_detector(path: Path, device: torch.device, method: str | type[Method] | None = None) -> Detector:
@@ -23,7 +23,7 @@ def load_detector(path: Path, device: torch.device, method: str | type[Method] |
     The class may have moved since, as from a notebook to a file, but must have kept its name.
     """
     saved = Checkpoint.load(path)
-    if method is None and saved.method not in METHODS:
+    if method is None and saved.method not in METHODS | REFERENCE_METHODS:
         raise UserError(f"{path}: it holds the method '{saved.method}'. To import that, name it with --method.")
     name = method if isinstance(method, str) else named_method(method or saved.method)[0]
     if name.rpartition(":")[2] != saved.method.rpartition(":")[2]:
