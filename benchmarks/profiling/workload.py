@@ -64,7 +64,7 @@ class MadeUpInference(Inference):
 
     people: list[People]
 
-    def detect(self, frames: list[Frame], min_score: float, label: str = "", zoom: float = 1.0) -> list[People]:
+    def detect(self, frames: list[Frame], min_score: float, label: str = "") -> list[People]:
         return self.people[: len(frames)]
 
     def detect_publicly(self, frames: list[Frame], config: PublicDetectorConfig) -> list[ScoredBoxes]:

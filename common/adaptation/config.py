@@ -4,8 +4,6 @@ import math
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from pydantic import PositiveFloat
-
 from common.clustering.neighbours import Backend
 from common.settings import setting
 from common.training.recipes import Recipe, Transfer
@@ -33,15 +31,12 @@ class SelfTrainingConfig(SourceTrainingConfig):
     box_memory: bool = setting(True, "blend each pseudo-box with the one found there an epoch before", late=True)
     target_detection_weight: float = setting(0.1, "the weight of the detection losses on pseudo-boxes", late=True, ge=0)
     target_reid_weight: float = setting(0.1, "the weight of the re-ID loss on pseudo-boxes", late=True, ge=0)
-    # No published method has these parts. Any method can be given them.
+    # No published method changes these, but any method may.
     target_box_losses: bool = setting(True, "train box regression on pseudo-boxes too, and not only scores", late=True)
     mean_teacher: bool = setting(False, "label with a running average of the weights, and score that average")
     target_statistics: bool = setting(False, "let only the target's batches move BN's running statistics")
     doubtful_score: float = setting(
         1.0, "detections between this score and --confidence are not taught as background", late=True, gt=0, le=1
-    )
-    labelling_zooms: tuple[PositiveFloat, ...] = setting(
-        (), "also look for pseudo-boxes in the target's images scaled by these factors", late=True
     )
 
     @property

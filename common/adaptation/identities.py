@@ -51,15 +51,10 @@ def find_identities(
 
     def cluster() -> np.ndarray:
         people = People(boxes.boxes.cpu().numpy(), np.ones(len(vectors), np.float32), vectors)
-        tracks = find_tracks(people, images, frames if config.frame_order else [])
+        starts = images.searchsorted(np.arange(len(frames) + 1))
+        recordings = timelines(frames) if config.frame_order else []
+        tracks = link_tracks(people, starts, recordings, stranger_cosine(vectors, images, STRANGERS_IN_TRACKS))
         least_cosine = stranger_cosine(vectors, images, config.stranger_share)
         return renumbered(merge_groups(vectors, images, tracks, least_cosine, appearances.device, backend))
 
     return on_first_rank(cluster)
-
-
-def find_tracks(people: People, images: np.ndarray, frames: list[Frame]) -> np.ndarray:
-    """Return each of the people's track. `images` (N,) has their positions in `frames`, in ascending order."""
-    starts = images.searchsorted(np.arange(len(frames) + 1))
-    least_cosine = stranger_cosine(people.embeddings, images, STRANGERS_IN_TRACKS)
-    return link_tracks(people, starts, timelines(frames), least_cosine)

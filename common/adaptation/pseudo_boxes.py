@@ -71,18 +71,6 @@ class PseudoBoxes(Resizable):
         return np.split(rows.cpu().numpy(), np.searchsorted(self.images.cpu().numpy(), np.arange(1, images)))
 
 
-def with_zoomed_detections(detections: list[People], zoomed: list[People], zoom: float) -> list[People]:
-    """Add what the same images gave at another zoom: the shorter half of people if enlarged, and else the taller."""
-
-    def heights(people: People) -> np.ndarray:
-        return people.boxes[:, 3] - people.boxes[:, 1]
-
-    all_heights = heights(People.joined(detections))
-    usual_height = np.median(all_heights) if len(all_heights) else 0
-    suited = [people[(heights(people) < usual_height) == (zoom > 1)] for people in zoomed]
-    return [People.joined([first, second]).suppressed() for first, second in zip(detections, suited, strict=True)]
-
-
 def _blend(
     boxes: np.ndarray, features: np.ndarray, new_boxes: np.ndarray, new_features: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:

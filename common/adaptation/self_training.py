@@ -10,7 +10,7 @@ from torch import Tensor
 
 from common.adaptation.alignment import Alignment
 from common.adaptation.config import SelfTrainingConfig, self_training_settings
-from common.adaptation.pseudo_boxes import PseudoBoxes, with_zoomed_detections
+from common.adaptation.pseudo_boxes import PseudoBoxes
 from common.adaptation.source_training import SourceTraining, named
 from common.data.batches import Batch
 from common.inference.predictor import People
@@ -87,11 +87,7 @@ class SelfTraining[ConfigT: SelfTrainingConfig](SourceTraining[ConfigT]):
         """Return each target image's detections, best first, down to the lowest score that labelling looks at."""
         config = self.config
         lowest_score = min(config.lowest_score, config.doubtful_score) - 1e-6
-        detections = epoch.inference.detect(epoch.target, lowest_score, "labelling the target")
-        for zoom in config.labelling_zooms:
-            zoomed = epoch.inference.detect(epoch.target, lowest_score, f"labelling it at a zoom of {zoom:g}", zoom)
-            detections = with_zoomed_detections(detections, zoomed, zoom)
-        return detections
+        return epoch.inference.detect(epoch.target, lowest_score, "labelling the target")
 
     def _doubtful_boxes(self, detections: list[People]) -> tuple[Tensor, Tensor] | None:
         lowest, highest = self.config.doubtful_score, self.config.confidence

@@ -42,12 +42,10 @@ class Inference:
     detector: Detector
     runtime: Runtime
 
-    def detect(
-        self, frames: list[Frame], min_score: float, label: str = "detecting", zoom: float = 1.0
-    ) -> list[People]:
+    def detect(self, frames: list[Frame], min_score: float, label: str = "detecting") -> list[People]:
         """Return each image's people who score over `min_score`, best first, or else its one best detection.
 
-        The embeddings are the learnt ones, without a colour histogram. `zoom` scales the images once more.
+        The embeddings are the learnt ones, without a colour histogram.
         """
         predictor = Predictor(self.detector, self.runtime.dtype, colours=False)
 
@@ -55,7 +53,7 @@ class Inference:
             candidates = predictor.candidates(batch, predictor.features(batch), min_score, keep_best=True)
             return [people.suppressed() for people in candidates]
 
-        return self._each(frames, work, label, zoom)
+        return self._each(frames, work, label)
 
     def detect_publicly(self, frames: list[Frame], config: PublicDetectorConfig) -> list[ScoredBoxes]:
         """Return the people that a public detector, in the place of ours, finds in each image."""
@@ -121,9 +119,7 @@ class Inference:
 
         return collect_predictions(protocol, self._each(protocol.frames, work, "evaluating"), true_boxes)
 
-    def _each[T](
-        self, frames: list[Frame], work: Callable[[Batch, list[int]], list[T]], label: str, zoom: float = 1.0
-    ) -> list[T]:
+    def _each[T](self, frames: list[Frame], work: Callable[[Batch, list[int]], list[T]], label: str) -> list[T]:
         """Return the result of `work` for each frame. `work` gets a batch and its images' positions in `frames`.
 
         Only images of one padded size share a batch, since padding reaches the features. The batches are the
@@ -133,13 +129,13 @@ class Inference:
         by_size = defaultdict(list)
         for index, frame in enumerate(frames):
             size = image_info(frame)
-            by_size[padded(resized(size.height, size.width, config, zoom))].append(index)
+            by_size[padded(resized(size.height, size.width, config))].append(index)
         groups = []
         for padded_size, indices in by_size.items():
             count = images_per_batch(padded_size, runtime.device)
             groups += [indices[start : start + count] for start in range(0, len(indices), count)]
         groups = groups[distributed.rank() :: distributed.world_size()]
-        plan = [[View(frames[index], zoom=zoom) for index in group] for group in groups]
+        plan = [[View(frames[index]) for index in group] for group in groups]
         results: dict[int, T] = {}
         with closing(load_batches(plan, config, runtime.device, runtime.workers)) as batches:
             for group, batch in zip(groups, track(batches, len(plan), label), strict=True):

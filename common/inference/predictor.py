@@ -32,15 +32,6 @@ class People:
     def __getitem__(self, index: np.ndarray | slice) -> "People":
         return People(self.boxes[index], self.scores[index], self.embeddings[index])
 
-    @classmethod
-    def joined(cls, groups: list["People"]) -> "People":
-        """Return the people of one or more groups, one group after another."""
-        return cls(
-            np.concatenate([people.boxes for people in groups]),
-            np.concatenate([people.scores for people in groups]),
-            np.concatenate([people.embeddings for people in groups]),
-        )
-
     def suppressed(self, query_box: np.ndarray | None = None) -> "People":
         """Return what the last NMS leaves, best first.
 

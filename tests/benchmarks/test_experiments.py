@@ -66,10 +66,7 @@ def test_late_settings_do_not_reach_a_step_of_the_warm_up(method, pair):
     for field in dataclasses.fields(find_method(method).Config):
         value = getattr(usual.setup.config, field.name)
         if field.metadata["late"] and field.name != "disparity" and not isinstance(value, str):
-            if value == ():
-                changes[field.name] = (0.5,)
-            else:
-                changes[field.name] = not value if isinstance(value, bool) else type(value)(value * 0.7)
+            changes[field.name] = not value if isinstance(value, bool) else type(value)(value * 0.7)
     states = []
     for job in (usual, tiny_job(method, pair, **changes)):
         assert job.pretraining == usual.pretraining

@@ -115,3 +115,13 @@ def test_only_the_seed_decides_what_is_drawn(scenes, monkeypatch):
     monkeypatch.setattr(distributed, "world_size", lambda: 2)
     monkeypatch.setattr(distributed, "rank", lambda: 1)
     assert torch.equal(batches(scenes, **settings)[-1].images, expected[1:])
+
+
+def test_mosaics_of_mostly_empty_footage_show_people(scenes):
+    empty = replace(scenes[1], boxes=scenes[1].boxes[:0], identities=scenes[1].identities[:0])
+    footage = [scenes[0], *[empty] * 9]
+    busy, sparse = (
+        sum(len(list(people(batch))) for batch in batches(items, 12, **GEOMETRIES["mosaic"]))
+        for items in (scenes, footage)
+    )
+    assert sparse > 0.3 * busy

@@ -60,3 +60,5 @@ def test_it_trains_on_a_video(train, tmp_path):
     run = train(write_video(tmp_path / "clip.mp4", frames), tmp_path / "runs", epochs=1)
     assert run.metrics is None
     assert run.record.diagnostics[0]["boxes"] > 0
+    assert run.record.extra_input == "uses the frames' cameras and order"
+    assert train(tmp_path / "clip.mp4", tmp_path / "runs", epochs=1, frame_order=False).record.extra_input is None

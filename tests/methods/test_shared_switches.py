@@ -47,3 +47,10 @@ def test_with_target_statistics_the_source_moves_no_running_statistic(switch, pa
         return snapshot(trainer.method.detector)
 
     assert bool(differing(statistics_after_a_step(0), statistics_after_a_step(1))) != switch
+
+
+def test_without_target_box_losses_only_the_source_trains_regression(pair):
+    trainer, source, target = ready_to_step(tiny_job("daps", pair, start_epoch=0, target_box_losses=False))
+    losses = trainer.step(source, target, Streams(0), 0).losses
+    assert {name.partition("/")[0] for name in losses if name.endswith("_box")} == {"source"}
+    assert "target/stage1_score" in losses

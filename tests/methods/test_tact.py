@@ -26,8 +26,8 @@ def street(length):
 )
 def test_only_what_stands_still_in_a_long_recording_is_a_fixture(length, ordered, post_is_kept):
     frames = [Frame(str(time), Path(), sequence="a", number=time if ordered else None) for time in range(length)]
-    before = People.joined(street(length)).boxes[:, 0]
-    after = People.joined(without_fixtures(street(length), frames)).boxes[:, 0]
+    before = np.concatenate([people.boxes[:, 0] for people in street(length)])
+    after = np.concatenate([people.boxes[:, 0] for people in without_fixtures(street(length), frames)])
     assert after.tolist() == (before if post_is_kept else before[before > 1]).tolist()
 
 

@@ -78,10 +78,10 @@ def test_validating_a_teacher_changes_no_weight_and_survives_a_stop(pair, dusk, 
 
     passes, each = [], Inference._each
 
-    def note_pass(inference, frames, work, label, *rest):
+    def note_pass(inference, frames, work, label):
         is_teacher = not any(parameter.requires_grad for parameter in inference.detector.parameters())
         passes.append((label, {frame.path.parent.name for frame in frames}, is_teacher))
-        return each(inference, frames, work, label, *rest)
+        return each(inference, frames, work, label)
 
     monkeypatch.setattr(Inference, "_each", note_pass)
     watched = train(WithTeacher, pair[0], dusk, tmp_path / "watched", eval_every=1, **TINY_ADAPTIVE)
