@@ -117,11 +117,13 @@ def test_only_the_seed_decides_what_is_drawn(scenes, monkeypatch):
     assert torch.equal(batches(scenes, **settings)[-1].images, expected[1:])
 
 
-def test_mosaics_of_mostly_empty_footage_show_people(scenes):
+def test_mosaics_of_mostly_empty_footage_prefer_its_people(scenes, monkeypatch):
     empty = replace(scenes[1], boxes=scenes[1].boxes[:0], identities=scenes[1].identities[:0])
-    footage = [scenes[0], *[empty] * 9]
-    busy, sparse = (
-        sum(len(list(people(batch))) for batch in batches(items, 12, **GEOMETRIES["mosaic"]))
-        for items in (scenes, footage)
-    )
-    assert sparse > 0.3 * busy
+
+    def people_shown():
+        drawn = batches([scenes[0], *[empty] * 19], 40, **GEOMETRIES["mosaic"])
+        return sum(len(list(people(batch))) for batch in drawn)
+
+    preferring = people_shown()
+    monkeypatch.setattr("common.data.views.DRAWS_FOR_PEOPLE", 1)
+    assert preferring > 2 * people_shown()
