@@ -1,7 +1,7 @@
 """From frames to tensors: workers decode, the pixels travel as uint8, and the device resizes."""
 
 import math
-import signal
+import sys
 from collections.abc import Generator, Sequence
 from dataclasses import dataclass, replace
 
@@ -15,12 +15,14 @@ from common.data.cropping import Picture, flip_boxes
 from common.data.scenes import DOUBTFUL, Scene
 from common.data.views import ImageSizing, PictureStore, View, augment, read_picture, resized
 from common.runtime.errors import UserError
-from common.runtime.stopping import STOP_SIGNALS
+from common.runtime.stopping import held_stop_signals, outlive_stop_signals
 
 MEAN = (0.485, 0.456, 0.406)
 DEVIATION = (0.229, 0.224, 0.225)
 PAD_TO = 32
 BYTES_FOR_MOSAICS = 2**29  # of decoded images that one domain's workers keep between them
+# A forked worker starts at once. Any other imports torch again, which takes seconds in each epoch and each pass.
+START_METHOD = "fork" if sys.platform == "linux" else "spawn"
 BACKGROUND = -2  # beside UNLABELLED, the label of what is no person at all
 
 
@@ -140,27 +142,23 @@ class _Decoder(Dataset):
             return error  # If it were raised in a worker, it would come back wrapped in a traceback.
 
 
-def _outlive_stop_request(_worker: int) -> None:
-    """Ctrl-C and schedulers signal workers too, and a dead worker would break the step being finished."""
-    for number in STOP_SIGNALS:
-        signal.signal(number, signal.SIG_IGN)
-    if hasattr(signal, "alarm"):
-        signal.signal(signal.SIGTERM, lambda *_: signal.alarm(30))
-
-
 def load_batches(
     plan: list[list[View]], config: ImageSizing, device: torch.device, workers: int, plain_views: bool = False
 ) -> Generator[Batch]:
     """Yield one batch for each entry of `plan`, in order. With `plain_views`, each batch has its `plain`."""
+    workers = min(workers, len(plan))
     loader = DataLoader(
         _Decoder(plan, config, workers),
         batch_size=None,
-        num_workers=min(workers, len(plan)),
+        num_workers=workers,
+        multiprocessing_context=START_METHOD if workers else None,
         pin_memory=device.type == "cuda",
-        worker_init_fn=_outlive_stop_request,
+        worker_init_fn=outlive_stop_signals,
         generator=torch.Generator(),  # Without one, it would draw from the global stream.
     )
-    for decoded, views in zip(loader, plan, strict=True):
+    with held_stop_signals():
+        decoded_batches = iter(loader)  # This starts the workers.
+    for decoded, views in zip(decoded_batches, plan, strict=True):
         if isinstance(decoded, UserError):
             raise decoded
         if views[0].augmentation:

@@ -1,6 +1,7 @@
 """Stopping on request, between two steps."""
 
 import signal
+import sys
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -36,3 +37,25 @@ def deferred_stop() -> Iterator[threading.Event]:
     finally:
         for number, handler in earlier_handlers.items():
             signal.signal(number, handler)
+
+
+@contextmanager
+def held_stop_signals() -> Iterator[None]:
+    """A process that is started inside receives no request to stop until it calls `outlive_stop_signals`."""
+    if sys.platform == "win32":
+        yield
+        return
+    earlier_mask = signal.pthread_sigmask(signal.SIG_BLOCK, STOP_SIGNALS)
+    try:
+        yield
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, earlier_mask)
+
+
+def outlive_stop_signals(_worker: int) -> None:
+    """Ctrl-C and schedulers signal workers too, and a dead worker would break the step being finished."""
+    for number in STOP_SIGNALS:
+        signal.signal(number, signal.SIG_IGN)
+    if sys.platform != "win32":
+        signal.signal(signal.SIGTERM, lambda *_: signal.alarm(30))
+        signal.pthread_sigmask(signal.SIG_UNBLOCK, STOP_SIGNALS)

@@ -1,4 +1,6 @@
 import os
+import signal
+import sys
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -15,6 +17,7 @@ from common.data.scenes import Frame, Scene
 from common.data.views import View
 from common.network.config import NetworkConfig
 from common.runtime.errors import UserError
+from common.runtime.stopping import outlive_stop_signals
 
 CPU = torch.device("cpu")
 PIXELS = np.random.default_rng(0).integers(256, size=(40, 60, 3), dtype=np.uint8)
@@ -106,3 +109,14 @@ def test_a_second_run_reads_no_unchanged_file_and_notices_a_changed_one(tmp_path
         path.write_text("two")
     os.utime(path, ns=(before.st_atime_ns, before.st_mtime_ns))
     assert run() == "two"
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="the patch reaches only a forked worker")
+def test_a_worker_outlives_a_request_to_stop_that_comes_while_it_starts(pair, monkeypatch):
+    def signalled_start(worker):
+        signal.raise_signal(signal.SIGINT)
+        outlive_stop_signals(worker)
+
+    monkeypatch.setattr("common.data.batches.outlive_stop_signals", signalled_start)
+    plan = [[View(Frame(path.name, path))] for path in sorted(pair[0].rglob("*.jpg"))[:2]]
+    assert len(list(load_batches(plan, NetworkConfig(short_side=64), CPU, workers=1))) == 2
