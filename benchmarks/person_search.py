@@ -97,19 +97,20 @@ class PersonSearch:
         query = image if isinstance(image, QueryPicture) else QueryPicture.read(image, box, at)
         query_box, embedding = query.embed(self._model)
         searched = self._other_pictures(query)
-        coverage, calibration = self._coverage(searched), self.calibration
-        if threshold is None:
-            threshold = calibration.threshold(stranger_rate) if calibration else FIXED_THRESHOLD
+        coverage, calibration = self._coverage(searched), self._calibration_for(embedding)
+        usual_threshold = _threshold(self.calibration, stranger_rate) if threshold is None else threshold
+        threshold = _threshold(calibration, stranger_rate) if threshold is None else threshold
 
         similarities = self.gallery.similarities(embedding)
         rows = np.argsort(-similarities, kind="stable")
         rows = rows[searched[self.gallery.picture_of[rows]]]
         if merge:  # each appearance keeps its best row
             rows = rows[np.sort(np.unique(self._appearances[rows], return_index=True)[1])]
-        matches = [self._match(row, float(similarities[row]), threshold, merge) for row in rows[:top]]
+        matches = [self._match(row, float(similarities[row]), threshold, calibration, merge) for row in rows[:top]]
         accepted = int((similarities[rows].astype(float) >= threshold).sum())
         expected_rate = round(1 - calibration.confidence(threshold), 6) if calibration else None
-        return Result(query_box, matches, accepted, threshold, expected_rate, coverage)
+        unsure = bool(matches) and usual_threshold <= matches[0].similarity < threshold
+        return Result(query_box, matches, accepted, threshold, expected_rate, coverage, unsure)
 
     @cached_property
     def gallery(self) -> Gallery:
@@ -136,6 +137,11 @@ class PersonSearch:
     def _appearances(self) -> np.ndarray:
         return link_appearances(self.gallery, linking_cosine(self.gallery, self._strangers))
 
+    def _calibration_for(self, embedding: np.ndarray) -> Calibration | None:
+        if self.calibration is None:
+            return None
+        return self.calibration.for_query((self.gallery.people.embeddings @ embedding)[self._strangers])
+
     def _other_pictures(self, query: QueryPicture) -> np.ndarray:
         """Return a mask over the gallery's pictures that leaves out the query's own, under any of its names."""
         pictures, stamp = self.gallery.pictures, gallery_index.stamp_of(query.path)
@@ -161,7 +167,9 @@ class PersonSearch:
             other_files=len(self._files.sidecars),
         )
 
-    def _match(self, row: int, similarity: float, threshold: float, merge: bool) -> Match:
+    def _match(
+        self, row: int, similarity: float, threshold: float, calibration: Calibration | None, merge: bool
+    ) -> Match:
         gallery = self.gallery
         rows = np.flatnonzero(self._appearances == self._appearances[row]) if merge else np.array([row])
         in_view = [gallery.pictures[index] for index in gallery.picture_of[rows]]
@@ -173,11 +181,15 @@ class PersonSearch:
             box=tuple(gallery.people.boxes[row].tolist()),
             similarity=similarity,
             score=float(gallery.people.scores[row]),
-            confidence=self.calibration.confidence(similarity) if self.calibration else None,
+            confidence=calibration.confidence(similarity) if calibration else None,
             accepted=similarity >= threshold,
             span=Span(len(in_view), self.folder / first.file, self.folder / last.file, first.seconds, last.seconds),
             checksum=picture.checksum,
         )
+
+
+def _threshold(calibration: Calibration | None, stranger_rate: float) -> float:
+    return calibration.threshold(stranger_rate) if calibration else FIXED_THRESHOLD
 
 
 def _load_model(

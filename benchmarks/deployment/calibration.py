@@ -3,14 +3,17 @@
 Two people who are in the same picture are strangers. Their cosines, under Fisher's transformation, are close to
 normal. The fitted curve gives the chance that one stranger reaches a similarity, and from that follows the chance
 that any of the gallery's appearances does.
+
+Some queries have more look-alikes than others, as in a uniform. If two people in one picture both look like the
+query, one of them is such a look-alike, and the curve is moved up for that query.
 """
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
-from scipy.special import stdtr, stdtrit
+from scipy.special import ndtri, stdtr, stdtrit
 
 from benchmarks.deployment.gallery import Gallery
 from benchmarks.rendering.pictures import spread
@@ -19,8 +22,6 @@ from common.data.scenes import box_intersection
 MAX_PICTURES, MAX_PAIRS, MAX_FRAMES = 2000, 3000, 64  # of the samples from a large gallery or a long appearance
 MIN_PAIRS = 10
 MIN_DEVIATION = 0.1  # a gallery that shows the same two people again and again says too little about others
-# Look-alikes are commoner than the curve says, most of all under trained models, so each appearance counts twice.
-TRIALS_PER_APPEARANCE = 2
 LINKING_QUANTILE = 0.9
 # These stand in where a gallery has too few strangers to learn from.
 FIXED_THRESHOLD, FIXED_LINKING_COSINE = 0.7, 0.6
@@ -50,7 +51,7 @@ class Calibration:
 
     mean: float  # this and the deviation are of the cosine's inverse hyperbolic tangent
     deviation: float
-    pairs: int  # the number of pairs of appearances that it was fitted to
+    pairs: int  # the number of pairs of appearances that share a picture
     appearances: int  # in the whole gallery
 
     @classmethod
@@ -78,16 +79,23 @@ class Calibration:
         values, count = _fisher(np.array(cosines)), len(cosines) // 2
         # The mean is itself uncertain, so a new value strays further than the sample does.
         deviation = max(values.std(), MIN_DEVIATION) * (1 + 1 / count) ** 0.5
-        return cls(float(values.mean()), float(deviation), count, len(names))
+        return cls(float(values.mean()), float(deviation), len(pairs), len(names))
+
+    def for_query(self, cosines: np.ndarray) -> Self:
+        """Return the calibration for one query, given its (N, 2) cosines with the people who share a picture."""
+        surest_stranger = _fisher(cosines.min(1).max())
+        # For a usual query, both people of one pair among them all reach this value.
+        usual = self.mean + self.deviation * ndtri(1 - self.pairs**-0.5)
+        return replace(self, mean=self.mean + max(float(surest_stranger - usual), 0.0))
 
     def confidence(self, similarity: float) -> float:
         """Return the chance that no stranger in this gallery would be this similar to a query."""
         below = stdtr(self.pairs - 1, (_fisher(similarity) - self.mean) / self.deviation)  # Student's distribution
-        return float(below ** (TRIALS_PER_APPEARANCE * self.appearances))
+        return float(below**self.appearances)
 
     def threshold(self, stranger_rate: float) -> float:
         """Return the similarity that some stranger reaches in this share of the searches for absent people."""
-        deviations = stdtrit(self.pairs - 1, (1 - stranger_rate) ** (1 / (TRIALS_PER_APPEARANCE * self.appearances)))
+        deviations = stdtrit(self.pairs - 1, (1 - stranger_rate) ** (1 / self.appearances))
         return float(np.tanh(self.mean + self.deviation * deviations))
 
 

@@ -33,6 +33,7 @@ class SearchReport:
         result, coverage = self.result, self.result.coverage
         return {
             "found": result.found,
+            "unsure": result.unsure,
             "complete": coverage.complete,
             "answer": self._answer(),
             "accepted": result.accepted,
@@ -77,6 +78,8 @@ class SearchReport:
         ]
         if result.found:
             return f"Found: {_count(result.accepted, 'match', 'matches')} in {searched}." + "".join(gaps)
+        if result.unsure:
+            return f"Not sure: more than one person in {searched} looks like this one." + "".join(gaps)
         reason = "nobody is similar enough" if coverage.people else "nobody was detected"
         verdict = "Not here" if coverage.complete else "Not found so far"
         return f"{verdict}: {reason} in {searched}." + "".join(gaps)

@@ -83,6 +83,7 @@ class Result:
     threshold: float
     stranger_rate: float | None  # the expected share of absent people for whom a stranger reaches the threshold
     coverage: Coverage
+    unsure: bool  # whether nothing is accepted only because the gallery has several people who look like the query
 
     @property
     def found(self) -> bool:

@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 from PIL import Image
 from scipy import ndimage
+from sklearn.preprocessing import normalize
 
 from benchmarks import person_search
 from benchmarks.deployment.calibration import Calibration, stranger_pairs
@@ -182,23 +183,46 @@ def test_stopped_indexing_of_a_video_continues(model, tmp_path):
     assert len(PersonSearch(gallery=clip, every=0.1).gallery.pictures) == model.pictures_seen == 20
 
 
+def accepted_strangers(draw, pictures):
+    """Return the share of 400 new people for whom a gallery of three strangers a picture accepts someone."""
+    boxes = np.array([[0, 0, 9, 30], [10, 0, 19, 30], [20, 0, 29, 30]] * pictures)
+    embeddings, queries = (normalize(draw(count)) for count in (len(boxes), 400))
+    people = People(boxes, np.ones(len(boxes)), embeddings)
+    gallery = Gallery([Picture(str(index)) for index in range(pictures)], 3 * np.arange(pictures + 1), people)
+    pairs = stranger_pairs(gallery)
+    calibration = Calibration.fit(gallery, np.arange(len(boxes)), pairs)
+    assert calibration.confidence(calibration.threshold(0.1)) == pytest.approx(0.9)
+    similarities = gallery.similarities(queries)
+    return np.mean([row.max() >= calibration.for_query(row[pairs]).threshold(0.1) for row in similarities])
+
+
 @pytest.mark.parametrize(("pictures", "size", "shared"), [(40, 32, 0), (500, 32, 0), (200, 64, 0.2)])
 def test_strangers_are_accepted_at_less_than_the_chosen_rate(pictures, size, shared):
     """The embeddings are random. `shared` is added to each entry, as by a model that finds everyone alike."""
     draws = np.random.default_rng(0)
-
-    def strangers(count):
-        vectors = draws.normal(shared, 1 / 4, (count, size))
-        return vectors / np.linalg.norm(vectors, axis=1, keepdims=True)
-
-    boxes, rates = np.array([[0, 0, 9, 30], [10, 0, 19, 30], [20, 0, 29, 30]] * pictures), []
-    for _ in range(8):
-        people = People(boxes, np.ones(len(boxes)), strangers(len(boxes)))
-        gallery = Gallery([Picture(str(index)) for index in range(pictures)], 3 * np.arange(pictures + 1), people)
-        calibration = Calibration.fit(gallery, np.arange(len(boxes)), stranger_pairs(gallery))
-        assert calibration.confidence(calibration.threshold(0.1)) == pytest.approx(0.9)
-        rates.append(np.mean(gallery.similarities(strangers(400)).max(1) >= calibration.threshold(0.1)))
+    rates = [accepted_strangers(lambda count: draws.normal(shared, 1 / 4, (count, size)), pictures) for _ in range(8)]
     assert 0.01 < np.mean(rates) < 0.1
+
+
+def test_a_uniform_does_not_make_strangers_match():
+    """A fifth of all people wear it. One threshold for all queries would accept a stranger for each of them."""
+    draws = np.random.default_rng(0)
+
+    def people(count):
+        return draws.normal(0, 1, (count, 64)) + 2 * (draws.random((count, 1)) < 0.2)
+
+    assert accepted_strangers(people, pictures=100) < 0.1
+
+
+def test_among_look_alikes_the_answer_is_not_sure_and_never_not_here(search, tmp_path):
+    hues = [Image.new("HSV", (1, 1), (hue, 255, 255)).convert("RGB").getpixel((0, 0)) for hue in range(48, 256, 32)]
+    for name in "abcdefghij":
+        save(tmp_path / f"gallery/{name}.png", *zip(hues, range(0, 140, 20), strict=True))
+    assert search().startswith("Not here")
+    save(tmp_path / "gallery/twins.png", (RED, 0), (RED, 14), (BLUE, 30), (RED, 60), (RED, 74), (GREEN, 90))
+    answer = search("--json")
+    assert (answer["found"], answer["unsure"], answer["matches"][0]["file"]) == (False, True, "twins.png")
+    assert answer["answer"] == "Not sure: more than one person in 11 images looks like this one."
 
 
 def test_the_command_calibrates_once_enough_people_share_pictures(search, tmp_path):
