@@ -31,6 +31,9 @@ class AugmentationConfig:
         (0, 0), "train on crops of this height and width, around people where they are known; 0 keeps the whole side"
     )
     mosaic: bool = setting(False, "fill each training image with tight crops around people from many images")
+    mosaic_share: float = setting(
+        1.0, "with --mosaic, the share of training images that are mosaics; the others are single crops", gt=0, le=1
+    )
 
     @property
     def augments(self) -> bool:

@@ -115,7 +115,7 @@ def _tiles(
     picture, scale = first = next(pictures)
     crop_size = np.array(config.crop_size[::-1])
     size = np.where(crop_size > 0, crop_size, np.maximum(picture.size * scale, 1).round())
-    if config.mosaic:
+    if config.mosaic and augmentation.streams.child("mosaic").numpy().random() < config.mosaic_share:
         yield from mosaic(itertools.chain([first], pictures), size.astype(int), random)
     else:
         yield crop(picture, scale, size, choose_person(picture, random), random), np.zeros(2, int)

@@ -10,7 +10,8 @@ from common.settings import setting
 @dataclass(frozen=True)
 class NetworkConfig:
     backbone: str = setting(
-        "resnet50", "the backbone: resnet18, resnet34, resnet50, convnext, swin, or any timm model with four stages"
+        "resnet50",
+        "the backbone: resnet18, resnet34, resnet50, convnext, swin, mobilenet, or any timm model with four stages",
     )
     weights: str = setting("imagenet", "the backbone's initial weights: 'imagenet', 'none' or a local file")
     frozen_stages: int = setting(0, "how many backbone stages, besides the stem, are not trained", ge=0, le=3)

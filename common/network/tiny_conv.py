@@ -1,4 +1,4 @@
-"""A 3x3 convolution for maps of a few cells."""
+"""Convolutions for maps of a few cells."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -34,6 +34,24 @@ class TinyMapConv(nn.Conv2d):
         return F.linear(patches, kept[with_gradient], self.bias).permute(0, 3, 1, 2)
 
 
+class TinyDepthwiseConv(nn.Conv2d):
+    """oneDNN has no fast backward pass for a depthwise kernel that is wider than its map."""
+
+    def forward(self, x: Tensor) -> Tensor:
+        _, _, height, width = x.shape
+        if x.is_cpu and self.training and max(height, width) < self.kernel_size[0]:
+            return self.as_sum(x)
+        return super().forward(x)
+
+    def as_sum(self, x: Tensor) -> Tensor:
+        """Weigh each input cell for each output cell. The weights are the kernel's responses to single cells."""
+        _, channels, height, width = x.shape
+        single_cells = torch.eye(height * width).view(-1, 1, height, width)
+        weights = F.conv2d(single_cells, self.weight, None, self.stride, self.padding, self.dilation)
+        cells = x.permute(2, 3, 0, 1).reshape(height * width, -1, 1, 1, channels)
+        return (cells * weights.permute(0, 2, 3, 1)[:, None]).sum(0).permute(0, 3, 1, 2)
+
+
 @contextmanager
 def matrices_kept(module: nn.Module) -> Iterator[None]:
     """Around one step's passes, which then share one cast of each weight. Autocast shares none of a view."""
@@ -53,3 +71,5 @@ def suit_tiny_maps(module: nn.Module) -> None:
             continue
         if (layer.kernel_size, layer.padding, layer.dilation, layer.groups) == ((3, 3), (1, 1), (1, 1), 1):
             layer.__class__ = TinyMapConv
+        elif layer.groups == layer.in_channels == layer.out_channels and layer.bias is None:
+            layer.__class__ = TinyDepthwiseConv

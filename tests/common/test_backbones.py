@@ -19,13 +19,14 @@ from common.network.detector import Detector
 from common.network.folding import fold_norms
 from common.network.norm import BatchNorm
 from common.network.pooling import FeatureMap
+from common.network.tiny_conv import TinyDepthwiseConv, suit_tiny_maps
 from common.runtime.errors import UserError
 from common.runtime.streams import Streams
 
 NETWORK = NetworkConfig("resnet18", "none", roi_size=(4, 4))
 
 
-@pytest.mark.parametrize("name", ["resnet10t", "convnext_atto", "regnetx_002", "mambaout_femto"])
+@pytest.mark.parametrize("name", ["resnet10t", "convnext_atto", "regnetx_002", "mambaout_femto", "lcnet_050"])
 def test_the_folded_stages_compute_timms_feature_maps(name, tmp_path):
     torch.manual_seed(0)
     model, images = timm.create_model(name).eval(), torch.randn(1, 3, 64, 96)
@@ -117,3 +118,26 @@ def test_local_weights_load_whole_or_not_at_all(layout, resnet_weights, tmp_path
     )
     with pytest.raises(UserError, match=rf"weights\.pth: .*lacks {key}; it has the unknown keys layer5\.weight"):
         build_backbone(network)
+
+
+@pytest.mark.parametrize(("height", "width", "stride"), [(3, 2, 1), (4, 3, 2), (1, 1, 1)])
+def test_the_depthwise_convolution_for_tiny_maps_is_the_plain_one(height, width, stride):
+    torch.manual_seed(0)
+    layer, maps = nn.Conv2d(8, 8, 5, stride, 2, groups=8, bias=False), torch.randn(3, 8, height, width).requires_grad_()
+
+    def output_and_gradients():
+        output = layer(maps)
+        return output, torch.autograd.grad(output.square().sum(), [maps, layer.weight])
+
+    plain = output_and_gradients()
+    suit_tiny_maps(layer)
+    assert type(layer) is TinyDepthwiseConv
+    assert_close(output_and_gradients(), plain)
+
+
+def test_folding_leaves_no_norm_in_mobilenet():
+    backbone, last_stage, _ = build_backbone(replace(NETWORK, backbone="mobilenet"))
+    suit_tiny_maps(last_stage)
+    parts = nn.ModuleList([backbone, last_stage]).eval()
+    fold_norms(parts)
+    assert not [layer for layer in parts.modules() if isinstance(layer, BatchNorm)]

@@ -4,6 +4,7 @@ import timm
 
 from common.network.families.convnext import ConvNeXt
 from common.network.families.family import Family, Parts
+from common.network.families.mobilenet import MobileNet
 from common.network.families.resnet import ResNet
 from common.network.families.sequential import AnySequential
 from common.network.families.swin import Swin
@@ -11,7 +12,7 @@ from common.network.families.swin import Swin
 __all__ = ["FAMILIES", "Family", "Parts", "family_of"]
 
 # A new family is one file in this package and one entry here.
-FAMILIES: list[Family] = [ResNet(), ConvNeXt(), Swin()]
+FAMILIES: list[Family] = [ResNet(), ConvNeXt(), Swin(), MobileNet()]
 
 
 def family_of(timm_name: str) -> Family:
