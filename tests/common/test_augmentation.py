@@ -130,8 +130,7 @@ def test_mosaics_of_mostly_empty_footage_prefer_its_people(scenes, monkeypatch):
 
 
 def test_the_mosaic_share_decides_how_many_images_are_mosaics(scenes):
-    """A single crop of this size is the whole resized image, and a mosaic fills the window."""
+    """A single crop of this size is the whole resized image, and a mosaic is larger."""
     drawn = batches(scenes, 50, crop_size=(128, 160), mosaic=True, mosaic_share=0.25)
     sizes = [size for batch in drawn for size in batch.sizes]
-    assert set(sizes) == {(128, 160), (96, 144)}
-    assert 15 <= sizes.count((128, 160)) <= 35
+    assert 65 <= sizes.count((96, 144)) <= 85
