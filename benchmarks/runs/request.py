@@ -28,7 +28,10 @@ if TYPE_CHECKING:
 Location = str | Path | Dataset
 
 
-def default_recipe(datasets: Sequence[Location]) -> Recipe:
+def default_recipe(datasets: Sequence[Location], methods: Sequence["str | type[Method] | None"]) -> Recipe:
+    """Return the recipe that all these methods choose for themselves, or else the one that suits the datasets."""
+    if len(choices := set(map(DEFAULT_RECIPES.get, methods))) == 1 and (choice := choices.pop()):
+        return choice
     return "small" if all(dataset in builtin.PAIR for dataset in datasets) else "paper"
 
 
@@ -54,7 +57,7 @@ class Request:
     def chosen_recipe(self) -> Recipe:
         if self.recipe not in (None, *typing.get_args(Recipe)):
             raise UserError(f"unknown recipe '{self.recipe}'. Choose from {', '.join(typing.get_args(Recipe))}.")
-        return self.recipe or DEFAULT_RECIPES.get(self.method) or default_recipe(self.datasets)
+        return self.recipe or default_recipe(self.datasets, [self.method])
 
     def planners(self) -> list["Planner"]:
         """Open the datasets, and return a planner for each direction."""

@@ -60,9 +60,10 @@ class SweepRequest:
 
     @property
     def chosen_recipe(self) -> Recipe:
-        """The recipe that the user named, or else the default for the datasets."""
+        """The recipe that the user named, or else the default for the datasets and the methods."""
         sources, target = self.datasets
-        return self.experiment.recipe or default_recipe([*sources, target])
+        methods = [entry.method for entry in self.experiment.rows]
+        return self.experiment.recipe or default_recipe([*sources, target], methods)
 
     @property
     def recipe(self) -> Recipe:

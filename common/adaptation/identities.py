@@ -34,9 +34,14 @@ class IdentityConfig:
     )
 
 
+def centred(vectors: Tensor) -> Tensor:
+    """Subtract what all the (N, D) vectors share, and return unit vectors."""
+    return F.normalize(vectors - vectors.mean(0))
+
+
 def appearance_vectors(embeddings: Tensor, histograms: Tensor, colour_vote: float) -> Tensor:
     """Join (N, D) embeddings and (N, H) histograms into unit vectors, each less what all the boxes share."""
-    embeddings, histograms = (F.normalize(part - part.mean(0)) for part in (embeddings, histograms.to(embeddings)))
+    embeddings, histograms = centred(embeddings), centred(histograms.to(embeddings))
     return torch.cat([(1 - colour_vote) ** 0.5 * embeddings, colour_vote**0.5 * histograms], 1)
 
 

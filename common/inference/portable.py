@@ -60,7 +60,7 @@ class _PortablePredictor(Predictor):
         pooled = self._pool(features, rois.boxes)
         vectors = self.detector.stage2(pooled, self.domain)
         embeddings, _ = self.detector.embed(pooled, vectors)
-        return self.detector.refiner(vectors)[1:, 4:], self.detector.with_colours(embeddings, features, rois)[1:]
+        return self.detector.refiner(vectors)[1:, 4:], self.detector.search_vectors(embeddings, features, rois)[1:]
 
     def _pool(self, features: FeatureMap, boxes: Tensor) -> Tensor:
         return roi_align(features.values, F.pad(boxes, (1, 0)), self.detector.config.roi_size, 1 / STRIDE, SAMPLES)

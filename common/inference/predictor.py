@@ -56,7 +56,7 @@ class Predictor:
         self.dtype = dtype
         self.detector = detector = copy.deepcopy(detector).eval().requires_grad_(False)
         if not colours:
-            detector.colours = None
+            detector.colours = detector.whitening = None
         self.device = detector.rpn.shapes.device
         select_domain(detector, self.domain)
         for part in (detector.backbone, detector.stage1, detector.stage2):
@@ -151,7 +151,7 @@ class Predictor:
     def second_stage(self, features: FeatureMap, rois: RoIs) -> tuple[Tensor, Tensor]:
         """Return stage 2's (R, 4) box deltas and (R, E) unit embeddings."""
         _, vectors, embeddings, _ = self.detector.second_stage(features, rois, self.domain)
-        return self.detector.refiner(vectors)[:, 4:], self.detector.with_colours(embeddings, features, rois)
+        return self.detector.refiner(vectors)[:, 4:], self.detector.search_vectors(embeddings, features, rois)
 
 
 def as_rois(batch: Batch, boxes: list[np.ndarray]) -> RoIs:

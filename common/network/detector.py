@@ -17,6 +17,7 @@ from common.network.norm import Domain, DomainNorm, split_by_domain
 from common.network.pooling import FeatureMap, global_max, roi_align, stripe_means
 from common.network.rpn import RPN, box_loss
 from common.network.sampling import sample_rois
+from common.network.whitening import Whitening
 from common.runtime.streams import Streams
 
 CODING = (10.0, 5.0)  # Faster R-CNN's weights for a box's shift and for its log size
@@ -42,13 +43,14 @@ class Instances:
 
 
 class Detector(nn.Module):
-    """The network that all methods share. A method may change three things as it builds it.
+    """The network that all methods share. A method may change four things as it builds it.
 
     - It may add blocks to the backbone with `backbone.insert`.
     - It may set `transform` to a module that takes the (B, C, H, W) map and the (B, 2) rows and columns that each
       image covers, and returns a map of the same shape.
     - It may replace `embedding` by a module that is called as `NormAwareEmbedding` is. `embedding_inputs` has the
       lengths of its two input vectors.
+    - It may set `whitening`, through which the vectors of a search then pass.
     """
 
     def __init__(self, config: NetworkConfig, streams: Streams) -> None:
@@ -74,6 +76,7 @@ class Detector(nn.Module):
             self.embedding: nn.Module = NormAwareEmbedding(self.embedding_inputs, config.quick_start)
         split_by_domain(self.stage2)
         self.colours = ColourHistogram(config.colour_share) if config.colour_share else None
+        self.whitening: Whitening | None = None
         self.tested_with: Domain = "source"  # the BN branch for target images
 
     @property
@@ -140,11 +143,11 @@ class Detector(nn.Module):
     def _summary(self, pooled: Tensor) -> Tensor:
         return stripe_means(pooled, self.config.stripes) if self.config.stripes else global_max(pooled)
 
-    def with_colours(self, embeddings: Tensor, features: FeatureMap, rois: RoIs) -> Tensor:
+    def search_vectors(self, embeddings: Tensor, features: FeatureMap, rois: RoIs) -> Tensor:
         """Turn the RoIs' learnt embeddings into the (R, `search_size`) unit vectors that a search compares."""
-        if self.colours is None or features.images is None:
-            return embeddings
-        return self.colours.join(embeddings, features.images, rois)
+        if self.colours is not None and features.images is not None:
+            embeddings = self.colours.join(embeddings, features.images, rois)
+        return embeddings if self.whitening is None else self.whitening(embeddings)
 
     def supervise(
         self, features: FeatureMap, proposals: BoxSet, truth: GroundTruth, domain: Domain, streams: Streams
