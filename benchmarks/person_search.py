@@ -135,7 +135,8 @@ class PersonSearch:
 
     @cached_property
     def _appearances(self) -> np.ndarray:
-        return link_appearances(self.gallery, linking_cosine(self.gallery, self._strangers))
+        gallery, strangers = self.gallery, self._strangers
+        return self.index.appearances(gallery, lambda: link_appearances(gallery, linking_cosine(gallery, strangers)))
 
     def _calibration_for(self, embedding: np.ndarray) -> Calibration | None:
         if self.calibration is None:

@@ -6,8 +6,8 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks.deployment.gallery import Gallery, Picture
-from common.clustering.tracks import Timeline, link_tracks
-from common.data.order import in_order, sequences
+from common.clustering.tracks import Timeline, link_tracks, timelines
+from common.data.order import in_order
 from common.data.scenes import Frame
 
 
@@ -25,6 +25,6 @@ def recordings(pictures: list[Picture]) -> list[Timeline]:
             images[picture.file] = index
         else:
             videos[picture.file].append((index, picture.seconds))
-    frames = sequences(in_order([Frame(name, Path(name)) for name in images]))
-    numbered = [[(images[frame.name], float(frame.number or 0)) for frame in sequence] for sequence in frames]
+    frames = in_order([Frame(name, Path(name)) for name in images])
+    numbered = [[(images[frames[place].name], number) for place, number in timeline] for timeline in timelines(frames)]
     return [*videos.values(), *numbered]

@@ -1,9 +1,10 @@
 """The people detected in a gallery, kept on disk so that each picture is looked at once."""
 
+import hashlib
 import json
 import os
 import sqlite3
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import closing, contextmanager
 from pathlib import Path
 
@@ -13,12 +14,14 @@ from benchmarks.deployment.gallery import Gallery, Picture
 from common.inference.predictor import People
 from common.runtime.errors import UserError
 
-VERSION = 2  # an index of another version is never opened, but made again
+# An index of another version is never opened, but made again. Raise it too if people are linked in another way.
+VERSION = 2
 # A file's stamp says which state of it was indexed. Its faults are a JSON list, or NULL until it is finished.
 SCHEMA = """
 CREATE TABLE IF NOT EXISTS files (name BLOB PRIMARY KEY, stamp TEXT, faults TEXT);
 CREATE TABLE IF NOT EXISTS pictures (file BLOB, seconds REAL, checksum INTEGER, people BLOB);
 CREATE UNIQUE INDEX IF NOT EXISTS in_order ON pictures (file, ifnull(seconds, -1));
+CREATE TABLE IF NOT EXISTS appearances (gallery TEXT, rows BLOB);
 """
 
 
@@ -45,6 +48,8 @@ class GalleryIndex:
             outdated = [(name,) for name, _ in known - current]
             connection.executemany("DELETE FROM pictures WHERE file = ?", outdated)
             connection.executemany("DELETE FROM files WHERE name = ?", outdated)
+            if outdated:
+                connection.execute("DELETE FROM appearances")
             connection.executemany("INSERT OR IGNORE INTO files VALUES (?, ?, NULL)", current - known)
 
     def finished(self) -> dict[str, list[str]]:
@@ -82,6 +87,21 @@ class GalleryIndex:
                 starts.append(len(content) // (4 * columns))
         table = np.frombuffer(content, "<f4").reshape(-1, columns)
         return Gallery(pictures, np.array(starts), People(table[:, :4], table[:, 4], table[:, 5:]))
+
+    def appearances(self, gallery: Gallery, link: Callable[[], np.ndarray]) -> np.ndarray:
+        """Return each row's appearance. Linking hours of video takes seconds, so the last result is kept."""
+        digest = hashlib.sha256(repr(gallery.pictures).encode())
+        for part in (gallery.starts, gallery.people.boxes, gallery.people.scores):
+            digest.update(part.tobytes())
+        key = digest.hexdigest()
+        with self._open() as connection:
+            for (rows,) in connection.execute("SELECT rows FROM appearances WHERE gallery = ?", [key]).fetchall():
+                return np.frombuffer(rows, "<i8")
+        appearances = link()
+        with self._open() as connection:
+            connection.execute("DELETE FROM appearances")
+            connection.execute("INSERT INTO appearances VALUES (?, ?)", [key, appearances.astype("<i8").tobytes()])
+        return appearances
 
     @contextmanager
     def _open(self) -> Iterator[sqlite3.Connection]:

@@ -4,6 +4,7 @@ import json
 import os
 import shutil
 import sys
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
@@ -172,6 +173,22 @@ def test_only_what_changed_is_indexed_again(model, tmp_path):
     assert indexed() == (["a.bmp", "b.bmp"], [30, 10], 1)
     second.unlink()
     assert indexed() == (["a.bmp"], [30], 0)
+
+
+def test_appearances_are_linked_again_only_after_a_change(model, red, tmp_path, monkeypatch):
+    linking = Mock(wraps=person_search.link_appearances)
+    monkeypatch.setattr(person_search, "link_appearances", linking)
+
+    def frames_of_best_match():
+        return PersonSearch(gallery=tmp_path / "gallery").find(red).matches[0].span.frames, linking.call_count
+
+    for number in range(2):
+        save(tmp_path / f"gallery/{number}.png", (RED, 10))
+    assert [frames_of_best_match(), frames_of_best_match()] == [(2, 1), (2, 1)]
+    save(tmp_path / "gallery/2.png", (RED, 10))
+    assert frames_of_best_match() == (3, 2)
+    save(tmp_path / "gallery/2.png", (GREEN, 10))
+    assert frames_of_best_match() == (2, 3)
 
 
 def test_stopped_indexing_of_a_video_continues(model, tmp_path):
