@@ -64,7 +64,7 @@ def build_parser() -> cli.Parser:
         "--threshold",
         type=float,
         metavar="X",
-        help="accept matches from this similarity on (default: calibrated for the model and the gallery)",
+        help="accept matches from this similarity on (default: calibrated for the model, the gallery and the query)",
     )
     parser.add_argument(
         "--out",

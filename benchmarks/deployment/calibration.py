@@ -22,6 +22,8 @@ from common.data.scenes import box_intersection
 MAX_PICTURES, MAX_PAIRS, MAX_FRAMES = 2000, 3000, 64  # of the samples from a large gallery or a long appearance
 MIN_PAIRS = 10
 MIN_DEVIATION = 0.1  # a gallery that shows the same two people again and again says too little about others
+# Look-alikes need not share a picture, so before a match is accepted each appearance counts twice.
+TRIALS_PER_APPEARANCE = 2
 LINKING_QUANTILE = 0.9
 # These stand in where a gallery has too few strangers to learn from.
 FIXED_THRESHOLD, FIXED_LINKING_COSINE = 0.7, 0.6
@@ -52,7 +54,7 @@ class Calibration:
     mean: float  # this and the deviation are of the cosine's inverse hyperbolic tangent
     deviation: float
     pairs: int  # the number of pairs of appearances that share a picture
-    appearances: int  # in the whole gallery
+    trials: int  # how many chances strangers have: at first one for each of the gallery's appearances
 
     @classmethod
     def fit(cls, gallery: Gallery, appearances: np.ndarray, strangers: np.ndarray) -> Self | None:
@@ -82,20 +84,21 @@ class Calibration:
         return cls(float(values.mean()), float(deviation), len(pairs), len(names))
 
     def for_query(self, cosines: np.ndarray) -> Self:
-        """Return the calibration for one query, given its (N, 2) cosines with the people who share a picture."""
+        """Allow for one query's look-alikes, given its (N, 2) cosines with the people who share a picture."""
         surest_stranger = _fisher(cosines.min(1).max())
         # For a usual query, both people of one pair among them all reach this value.
         usual = self.mean + self.deviation * ndtri(1 - self.pairs**-0.5)
-        return replace(self, mean=self.mean + max(float(surest_stranger - usual), 0.0))
+        rise = max(float(surest_stranger - usual), 0.0)
+        return replace(self, mean=self.mean + rise, trials=TRIALS_PER_APPEARANCE * self.trials)
 
     def confidence(self, similarity: float) -> float:
         """Return the chance that no stranger in this gallery would be this similar to a query."""
         below = stdtr(self.pairs - 1, (_fisher(similarity) - self.mean) / self.deviation)  # Student's distribution
-        return float(below**self.appearances)
+        return float(below**self.trials)
 
     def threshold(self, stranger_rate: float) -> float:
         """Return the similarity that some stranger reaches in this share of the searches for absent people."""
-        deviations = stdtrit(self.pairs - 1, (1 - stranger_rate) ** (1 / self.appearances))
+        deviations = stdtrit(self.pairs - 1, (1 - stranger_rate) ** (1 / self.trials))
         return float(np.tanh(self.mean + self.deviation * deviations))
 
 

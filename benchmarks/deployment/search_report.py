@@ -79,7 +79,7 @@ class SearchReport:
         if result.found:
             return f"Found: {_count(result.accepted, 'match', 'matches')} in {searched}." + "".join(gaps)
         if result.unsure:
-            return f"Not sure: more than one person in {searched} looks like this one." + "".join(gaps)
+            return f"Not sure: someone in {searched} is similar, but may be a look-alike." + "".join(gaps)
         reason = "nobody is similar enough" if coverage.people else "nobody was detected"
         verdict = "Not here" if coverage.complete else "Not found so far"
         return f"{verdict}: {reason} in {searched}." + "".join(gaps)

@@ -83,7 +83,7 @@ class Result:
     threshold: float
     stranger_rate: float | None  # the expected share of absent people for whom a stranger reaches the threshold
     coverage: Coverage
-    unsure: bool  # whether nothing is accepted only because the gallery has several people who look like the query
+    unsure: bool  # whether only the allowance for look-alikes keeps the best match from being accepted
 
     @property
     def found(self) -> bool:

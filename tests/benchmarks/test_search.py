@@ -239,7 +239,7 @@ def test_among_look_alikes_the_answer_is_not_sure_and_never_not_here(search, tmp
     save(tmp_path / "gallery/twins.png", (RED, 0), (RED, 14), (BLUE, 30), (RED, 60), (RED, 74), (GREEN, 90))
     answer = search("--json")
     assert (answer["found"], answer["unsure"], answer["matches"][0]["file"]) == (False, True, "twins.png")
-    assert answer["answer"] == "Not sure: more than one person in 11 images looks like this one."
+    assert answer["answer"] == "Not sure: someone in 11 images is similar, but may be a look-alike."
 
 
 def test_the_command_calibrates_once_enough_people_share_pictures(search, tmp_path):
