@@ -18,7 +18,7 @@ TINY: dict[str, Any] = {
     "test_candidates": 64,
     "test_proposals": 16,
     "rois": 8,
-    "batch_size": 2,
+    "batch_size": 4,  # With 2, the gradient through DSCA's BN of one vector an image is mostly rounding.
     "zooms": (1.0,),
     "optimizer": "sgd",
     "recomputed_stages": 3,

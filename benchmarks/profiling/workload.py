@@ -123,4 +123,6 @@ class Workload:
 
     def _batch(self, views: list[View], size: tuple[int, int]) -> Batch:
         unresized = replace(self.setup.network, short_side=min(size), long_side=max(size))
-        return make_batch([self._pixels[size]] * len(views), views, unresized, self.setup.runtime.device)
+        # Each image is darker than the last. Over equal images, a BN of their summaries would see only rounding errors.
+        images = [self._pixels[size] // (place + 1) for place in range(len(views))]
+        return make_batch(images, views, unresized, self.setup.runtime.device)

@@ -60,6 +60,11 @@ def test_a_device_whose_gradients_are_wrong_is_found_out(monkeypatch):
     assert not finding.ok and finding.figures["loss_error"] < 1e-3 and finding.figures["gradient_error"] > 0.05
 
 
+def test_dsca_is_not_taken_for_a_fault_of_the_device():
+    """Its filters normalise one vector for each image, which magnifies rounding if the images are few or alike."""
+    assert agreement.check_method("dsca").figures["gradient_error"] < 0.01
+
+
 def test_detections_match_only_in_box_score_and_embedding():
     boxes = np.arange(16, dtype=np.float32).reshape(4, 4) * 10
     expected = People(boxes, np.full(4, 0.5, np.float32), np.eye(4, dtype=np.float32))
