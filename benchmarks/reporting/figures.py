@@ -97,7 +97,8 @@ def _against_time(result: Result) -> Panel:
         if (seconds := values("s/iter", row.runs))
     }
     levels = _levels(row for row in rows if row.marked_title not in series)
-    x_label = f"seconds a step ({result.example.hardware})"
+    machines = sorted({run.hardware for row in rows if row.marked_title in series for run in row.runs})
+    x_label = f"seconds a step ({' and '.join(machines or [result.example.hardware])})"
     return Panel(result.short_title, x_label, "mAP", series, levels, tick_each_x=False)
 
 
