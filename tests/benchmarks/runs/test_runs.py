@@ -123,9 +123,10 @@ def test_a_failed_save_leaves_the_last_checkpoint_to_resume_from(pair, tmp_path,
 def test_sgd_in_float16_recovers_from_overflow_and_takes_parameters_that_start_late(pair):
     job = tiny_job("daps", pair, start_epoch=0, optimizer="sgd", precision="fp16", batch_size=1, rois=2)
     trainer, source, target = ready_to_step(job)
+    trainer.scaler = torch.amp.GradScaler("cpu", init_scale=2.0**22)  # so large that the first step overflows
     for batch in (replace(target, truth=None), target):  # only the second reaches the target's BN branch
         assert any(trainer.step(source, batch, Streams(0), 1e-3).applied for _ in range(16))
-    assert trainer.scaler.get_scale() < 2**16
+    assert trainer.scaler.get_scale() < 2**22
     assert trainer.optimizer.state[trainer.method.detector.stage2.blocks[0].bn1.target.bias]["momentum_buffer"].any()
 
 
