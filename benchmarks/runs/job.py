@@ -70,7 +70,10 @@ class Job:
             return None
         others = {name: value for name, value in self.settings.items() if name not in field_names(setup.config)}
         parts = [vars(shared), self.seed, others, self.steps_per_epoch, distributed.world_size(), self.code]
-        parts += [data.source, data.target_images, data.target_labels]
+        if shared.sees_target or self.validation:
+            parts += [data.source, data.target_images, data.target_labels]
+        else:
+            parts += [data.target_labels or data.source]
         if self.validation:  # The curve so far is part of what is shared.
             parts += [setup.execution.eval_every, self.scoring]
         return shared.epochs * self.steps_per_epoch, _hash(parts)

@@ -54,6 +54,7 @@ class Pretraining:
 
     epochs: int
     description: dict[str, Any]  # all of the method that those epochs depend on, its parameters' layout included
+    sees_target: bool = True  # If those epochs see only labelled images, runs with other targets share them too.
 
 
 class Method[ConfigT](nn.Module, ABC):

@@ -14,7 +14,8 @@ class SourceOnly(SourceTraining[SourceTrainingConfig]):
 
     @classmethod
     def pretraining(cls, config: SourceTrainingConfig, epochs: int) -> Pretraining | None:
-        return Pretraining(epochs, asdict(config)) if cls in (SourceOnly, TargetStatistics) else None
+        trains_alike = cls in (SourceOnly, TargetStatistics, Oracle)  # A subclass may train in another way.
+        return Pretraining(epochs, asdict(config), sees_target=False) if trains_alike else None
 
 
 class TargetStatistics(SourceOnly):
@@ -32,7 +33,7 @@ class TargetStatistics(SourceOnly):
 
 
 class Oracle(SourceOnly):
-    """The same training on the target's own labels."""
+    """The same training on the target's own labels. So its model is the source-only one of the other direction."""
 
     title = "Oracle (target labels)"
     needs = "target labels"

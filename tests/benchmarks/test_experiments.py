@@ -80,9 +80,17 @@ def test_other_networks_seeds_schedules_and_data_share_nothing(pair):
     no_mixer = dict.fromkeys(("memory_bridge", "feature_bridge", "disparity"), False)
     changes = [{}, {"seed": 1}, {"decoupled_nae": False}, no_mixer, {"epochs": 4}, {"target_fraction": 0.5}]
     jobs = [tiny_job("ddam", pair, **change) for change in changes]
-    jobs += [tiny_job("ddam", pair[::-1]), *(tiny_job(name, pair) for name in ("daps", "source-only"))]
+    jobs += [tiny_job("ddam", pair[::-1]), *(tiny_job(name, pair) for name in ("daps", "source-only", "oracle"))]
     assert len({job.pretraining for job in jobs}) == len(jobs)
-    assert tiny_job("oracle", pair).pretraining is None
+
+
+def test_the_oracle_takes_the_source_only_model_of_the_other_direction(pair, tmp_path):
+    oracle, source_only = tiny_job("oracle", pair), tiny_job("source-only", pair[::-1])
+    assert oracle.pretraining == source_only.pretraining
+    alone = run_job(oracle, tmp_path / "alone")
+    run_job(source_only, tmp_path / "first", tmp_path / "warm")
+    assert run_job(oracle, tmp_path / "shared", tmp_path / "warm").metrics == alone.metrics
+    assert not differing(saved_state(tmp_path / "shared"), saved_state(tmp_path / "alone"))
 
 
 def test_a_sweep_runs_each_warm_up_first_and_once(pair, tmp_path):
