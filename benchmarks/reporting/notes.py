@@ -30,6 +30,9 @@ def score_notes(rows: TitledRuns) -> list[str]:
     if shares:
         listed = " or ".join(f"{share:.0%}" for share in shares)
         notes.append(f"With --colour-share, an untrained colour histogram makes up {listed} of a search's similarity.")
+    if biases := sorted({runs[0].config.get("score_bias", 0) for _, runs in rows} - {0}):
+        listed = " or ".join(f"{bias:g}" for bias in biases)
+        notes.append(f"With --score-bias, {listed} is added to the logit of each detection's score.")
     if outside := [title for title, runs in rows if runs[0].method == PREDICTIONS]:
         notes.append(f"Scored from predictions files, and not trained here: {'; '.join(outside)}.")
     return notes

@@ -47,7 +47,7 @@ class Inference:
 
         The embeddings are the learnt ones, without a colour histogram.
         """
-        predictor = Predictor(self.detector, self.runtime.dtype, colours=False)
+        predictor = Predictor(self.detector, self.runtime.dtype, for_training=True)
 
         def work(batch: Batch, _indices: list[int]) -> list[People]:
             candidates = predictor.candidates(batch, predictor.features(batch), min_score, keep_best=True)
@@ -62,7 +62,7 @@ class Inference:
 
     def embed(self, scenes: list[Scene], domain: Domain, label: str = "embedding") -> list[np.ndarray]:
         """Return an (N, E) array of unit vectors for each scene's N boxes, made with the BN branch of `domain`."""
-        predictor = Predictor(self.detector, self.runtime.dtype, domain, colours=False)
+        predictor = Predictor(self.detector, self.runtime.dtype, domain, for_training=True)
 
         def work(batch: Batch, indices: list[int]) -> list[np.ndarray]:
             return predictor.embed(batch, predictor.features(batch), [scenes[i].boxes for i in indices])

@@ -46,17 +46,20 @@ class People:
 class Predictor:
     """Runs its own copy of a detector's weights, with BN folded into the convolutions.
 
-    Without `colours`, its embeddings are the learnt ones that training sees, even if the detector has a histogram.
+    With `for_training`, it gives the scores and embeddings that training sees: without the score bias, the colour
+    histogram and the whitening that a search adds.
     """
 
     def __init__(
-        self, detector: Detector, dtype: torch.dtype, domain: Domain | None = None, colours: bool = True
+        self, detector: Detector, dtype: torch.dtype, domain: Domain | None = None, for_training: bool = False
     ) -> None:
         self.domain = domain or detector.tested_with
         self.dtype = dtype
         self.detector = detector = copy.deepcopy(detector).eval().requires_grad_(False)
-        if not colours:
+        if for_training:
             detector.colours = detector.whitening = None
+        else:
+            detector.scorer.classes.bias[1] += detector.config.score_bias
         self.device = detector.rpn.shapes.device
         select_domain(detector, self.domain)
         for part in (detector.backbone, detector.stage1, detector.stage2):

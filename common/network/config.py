@@ -54,6 +54,13 @@ class NetworkConfig:
         ge=0,
         lt=1,
     )
+    score_bias: float = setting(
+        0.0,
+        "a search and its scoring add this to the logit of each detection's score, and so keep less certain people; "
+        "it has no part in training",
+        ge=0,
+        le=10,
+    )
 
     def __post_init__(self) -> None:
         if self.stripes and self.roi_size[0] % self.stripes:

@@ -74,6 +74,7 @@ MEDIUM: dict[str, Any] = SMALL | {
     "stage2_box_weight": 0.0,
     "stripes": 3,
     "colour_share": 0.5,
+    "score_bias": 2.0,
     "steps_per_epoch": 200,
     "batch_size": 2,
     "pretrained_rate": 0.2,

@@ -35,6 +35,7 @@ ON_A_CPU: dict[str, Any] = {
     "mosaic_share": 0.5,
     "scale_range": (0.35, 1.25),
     "colour_share": 0.65,
+    "score_bias": 0.0,  # It sets its scores by the public detector's count.
 }
 
 
