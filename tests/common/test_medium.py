@@ -89,7 +89,7 @@ def test_a_stopped_run_resumes_exactly(pair, tmp_path):
 def test_the_histogram_changes_no_weight_and_reaches_searches_but_not_labelling(pair):
     detectors = []
     for share in (0, 0.36):
-        job = medium_job("source-only", pair, colour_share=share, precision="fp32")
+        job = medium_job("source-only", pair, colour_share=share, score_bias=0.0, precision="fp32")
         trainer, source, _ = ready_to_step(job)
         trainer.step(source, None, Streams(0), 1e-3)
         trainer.method.detector.scorer.classes.bias.data[1] += 5
@@ -112,3 +112,14 @@ def test_the_histogram_changes_no_weight_and_reaches_searches_but_not_labelling(
     (expected,) = predictor.embed(batch, predictor.features(batch), [boxes])
     exported = PortableDetector(coloured.detector)(pixels, torch.from_numpy(boxes))[3]
     np.testing.assert_allclose(exported, expected, atol=1e-3)
+
+
+def test_the_score_bias_multiplies_the_odds_in_a_search_and_not_in_labelling(pair):
+    job = medium_job("source-only", pair, precision="fp32")
+    detector, frame = job.setup.trainer(0).method.detector, job.labelled[0].frame
+    pixels = torch.from_numpy(read_image(frame.path))
+    batch = make_batch([pixels], [View(frame)], job.setup.network, torch.device("cpu"))
+    predictor = Predictor(detector, torch.float32)
+    searched = predictor.candidates(batch, predictor.features(batch), 0.0)[0].scores.max()
+    labelled = Inference(detector, job.setup.runtime).detect([frame], 0.0)[0].scores.max()
+    assert searched / (1 - searched) == pytest.approx(np.exp(2) * labelled / (1 - labelled), rel=1e-4)
