@@ -25,6 +25,19 @@ REFERENCE_METHODS = {
     "off-the-shelf": "methods.off_the_shelf:OffTheShelf",
     "label-free": "methods.label_free:LabelFree",
 }
+# Each class's `title`, for the rows of a table that have no record to take it from.
+TITLES = {
+    "source-only": "Source only",
+    "source-bn": "Source only + target BN",
+    "daps": "DAPS",
+    "ddam": "DDAM-PS",
+    "fous": "FOUS",
+    "dsca": "DSCA",
+    "tact": "TACT (ours)",
+    "oracle": "Oracle (target labels)",
+    "off-the-shelf": "Off the shelf",
+    "label-free": "Label-free",
+}
 # The methods that have a recipe of their own choice, unless the user names one.
 DEFAULT_RECIPES: dict[Any, "Recipe"] = {"label-free": "medium"}
 

@@ -26,16 +26,24 @@ def score_notes(rows: TitledRuns) -> list[str]:
     notes = [f"{start} percent, over {queries} queries."]
     if any(len(runs) > 1 for _, runs in rows):
         notes.append("± is the sample deviation over seeds.")
-    shares = sorted({runs[0].config.get("colour_share", 0) for _, runs in rows} - {0})
-    if shares:
-        listed = " or ".join(f"{share:.0%}" for share in shares)
-        notes.append(f"With --colour-share, an untrained colour histogram makes up {listed} of a search's similarity.")
-    if biases := sorted({runs[0].config.get("score_bias", 0) for _, runs in rows} - {0}):
-        listed = " or ".join(f"{bias:g}" for bias in biases)
-        notes.append(f"With --score-bias, {listed} is added to the logit of each detection's score.")
+    if share := _value_by_row(rows, "colour_share", ".0%"):
+        notes.append(f"The share of an untrained colour histogram in a search's similarity (--colour-share): {share}.")
+    if bias := _value_by_row(rows, "score_bias", "g"):
+        notes.append(f"Added to the logit of each detection's score (--score-bias): {bias}.")
     if outside := [title for title, runs in rows if runs[0].method == PREDICTIONS]:
         notes.append(f"Scored from predictions files, and not trained here: {'; '.join(outside)}.")
     return notes
+
+
+def _value_by_row(rows: TitledRuns, setting: str, number_format: str) -> str:
+    """Return a setting's commonest value in the trained rows, and name those that differ. Return "" if all have 0."""
+    values = [(title, runs[0].config.get(setting, 0)) for title, runs in rows if was_trained(runs[0])]
+    if not any(value for _, value in values):
+        return ""
+    commonest, *others = sorted(grouped(values, lambda row: row[1]), key=len, reverse=True)
+    exceptions = [f"{alike[0][1]:{number_format}} for {some(title for title, _ in alike)}" for alike in others]
+    usual = f"{commonest[0][1]:{number_format}}"
+    return f"{usual}, but {'; '.join(exceptions)}" if exceptions else usual
 
 
 def cost_notes(rows: TitledRuns) -> list[str]:

@@ -8,6 +8,7 @@ from benchmarks.experiments.variants import Variant
 from benchmarks.reporting.grouping import Runs, Scenario, is_reference
 from benchmarks.runs.records import ScoredRecord
 from common.settings import as_flags
+from methods import TITLES
 
 BROKEN, REFERENCE, EXTRA_INPUT = "†", "‡", "§"
 
@@ -44,7 +45,8 @@ class Row:
         """The method's title, and those of the row's settings that no grid varies."""
         variant = self.variant
         fixed = {name: value for name, value in variant.settings.items() if name not in variant.point}
-        return " ".join([self.runs[0].title if self.runs else variant.method, *as_flags(fixed)])
+        title = self.runs[0].title if self.runs else TITLES.get(variant.method, variant.method)
+        return " ".join([title, *as_flags(fixed)])
 
     @property
     def marked_title(self) -> str:

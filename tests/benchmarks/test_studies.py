@@ -17,8 +17,9 @@ from benchmarks.reporting.figures import grid_figure
 from benchmarks.reporting.grouping import group_seeds
 from benchmarks.reporting.intervals import difference
 from benchmarks.reporting.matching import built_in_results
+from benchmarks.reporting.notes import score_notes
 from benchmarks.reporting.studies import study_numbers, study_tables
-from methods import METHODS
+from methods import METHODS, REFERENCE_METHODS, TITLES, find_method
 from tests.benchmarks.made_up import claims, edited, empty_figure, made_up, results, save, tables
 from tests.helpers import ROOT
 
@@ -54,6 +55,22 @@ def test_rows_find_their_own_runs_and_the_rest_say_not_run():
     _, longer = tables("fous-table5", records + made_up("fous", 50, epochs=9))
     assert longer.title.endswith("--epochs 9")
     assert [row[1] == "not run" for row in longer.rows] == [False, True, True, False, True]
+
+
+def test_a_row_that_was_not_run_has_its_methods_title():
+    table = tables("equal", made_up("source-only", 20) + made_up("ddam", 30))[0]
+    assert {"DAPS", "Oracle (target labels)"} <= {row[0] for row in table.rows if row[1] == "not run"}
+    assert {name: find_method(name).title for name in METHODS | REFERENCE_METHODS} == TITLES
+
+
+@pytest.mark.parametrize(
+    ("share", "note"), [(0.5, "50%."), (0.65, "50%, but 65% for ddam."), (0, "50%, but 0% for ddam.")]
+)
+def test_a_note_names_the_row_whose_colour_histogram_has_another_share(share, note):
+    shares = {"source-only": 0.5, "daps": 0.5, "ddam": share}
+    records = [run for method in shares for run in edited(made_up(method, 30, colour_share=shares[method]), changes={})]
+    rows = [(runs[0].title, runs) for runs in group_seeds(records)]
+    assert score_notes(rows)[-1].endswith(f"(--colour-share): {note}")
 
 
 def test_runs_from_before_a_recipe_changed_are_not_mixed_into_an_ablation():
