@@ -49,6 +49,7 @@ class Panel:
     levels: dict[str, Level] = field(default_factory=dict)
     tick_each_x: bool = True
     logarithmic: bool = False
+    from_zero: bool = False  # the x axis starts at 0, so that a small difference looks small
 
 
 @dataclass(frozen=True)
@@ -120,6 +121,10 @@ def _draw_panel(axes: Any, panel: Panel, looks: dict[str, int]) -> dict[str, Any
         colour = f"C{looks[name] % 10}"
         lines[name] = axes.axhline(level.y, color=colour, linestyle="--", linewidth=1)
         axes.axhspan(level.y - level.deviation, level.y + level.deviation, color=colour, alpha=0.1, linewidth=0)
+    if panel.from_zero:
+        axes.update_datalim([(0, 0)], updatey=False)
+        axes.autoscale_view()
+        axes.set_xlim(left=0)
     if panel.logarithmic:
         axes.set_xscale("log")
         axes.minorticks_off()

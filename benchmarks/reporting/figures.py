@@ -8,7 +8,7 @@ from benchmarks.experiments.schema import Experiment, describe_point
 from benchmarks.rendering.plots import Figure, Level, Panel, Point
 from benchmarks.reporting.columns import values
 from benchmarks.reporting.frames import grouped
-from benchmarks.reporting.results import BROKEN, EXTRA_INPUT, REFERENCE, Result, Row, marked
+from benchmarks.reporting.results import BROKEN, EXTRA_INPUT, REFERENCE, Result, Row, marked, pair_directions
 from benchmarks.runs.records import ScoredRecord
 from common.data.validation import VALIDATION
 
@@ -33,16 +33,18 @@ LOGARITHMIC_RATIO = 30  # a grid whose largest value is this many times its smal
 
 def overview_figures(results: list[Result]) -> list[tuple[str, Figure]]:
     """Return the figures that set each result's rows against each other, with the text to name each file after."""
-    tested = [result for result in results if result.scenario.protocol != VALIDATION]
+    paired = [result for pair in pair_directions(results) for result in pair]
+    tested = [result for result in paired if result.scenario.protocol != VALIDATION]
     figures = [
         ("accuracy-cost", _figure("Accuracy against the cost of training", tested, map(_against_time, tested))),
+        ("accuracy-inference", _figure("Accuracy against the cost of inference", tested, map(_against_gmacs, tested))),
         ("gallery-size", _figure("mAP in drawn galleries", tested, map(_against_gallery_size, tested))),
     ]
     for result in results:
         name = f"{result.short_title}-{result.scenario.recipe}"
         figures += [(f"diagnostics-{name}", _diagnostics(result)), (f"learning-curve-{name}", _learning_curves(result))]
-    # A row keeps its colour in all figures, whether or not it is marked in each.
-    titles = list(dict.fromkeys(row.title for result in results for row in result.rows if row.runs))
+    # A row keeps its colour in all figures, whether or not it is marked in each, and whichever others were run.
+    titles = list(dict.fromkeys(row.title for result in results for row in result.rows))
     looks = {row.marked_title: titles.index(row.title) for result in results for row in result.rows if row.runs}
     return [(name, replace(figure, looks=looks)) for name, figure in figures if figure.panels]
 
@@ -85,21 +87,34 @@ def _learning_curves(result: Result) -> Figure:
 
 def _against_gallery_size(result: Result) -> Panel:
     series = _series(result, lambda run: run.evaluation.gallery_map)
-    return Panel(result.short_title, "gallery images", "mAP", series, logarithmic=True)
+    return Panel(_with_recipe(result), "gallery images", "mAP", series, logarithmic=True)
 
 
 def _against_time(result: Result) -> Panel:
-    """Rows that were not trained here have no time, and are drawn as level lines."""
+    timed = [run for row in result.rows if row.runs and values("s/iter", row.runs) for run in row.runs]
+    machines = sorted({f"{run.hardware}, {run.evaluation.precision}" for run in timed or [result.example]})
+    return _against_cost(result, "s/iter", "\n".join(["seconds a step", *machines]))
+
+
+def _against_gmacs(result: Result) -> Panel:
+    return _against_cost(result, "GMACs", "GMACs an image")
+
+
+def _against_cost(result: Result, column: str, x_label: str) -> Panel:
+    """Rows that have no value in the column, such as another program's predictions, are drawn as level lines."""
     rows = [row for row in result.rows if row.runs]
     series = {
-        row.marked_title: [Point(statistics.fmean(seconds), *_level(values("mAP", row.runs)))]
+        row.marked_title: [Point(statistics.fmean(costs), *_level(values("mAP", row.runs)))]
         for row in rows
-        if (seconds := values("s/iter", row.runs))
+        if (costs := values(column, row.runs))
     }
     levels = _levels(row for row in rows if row.marked_title not in series)
-    machines = sorted({run.hardware for row in rows if row.marked_title in series for run in row.runs})
-    x_label = f"seconds a step ({' and '.join(machines or [result.example.hardware])})"
-    return Panel(result.short_title, x_label, "mAP", series, levels, tick_each_x=False)
+    return Panel(_with_recipe(result), x_label, "mAP", series, levels, tick_each_x=False, from_zero=True)
+
+
+def _with_recipe(result: Result) -> str:
+    recipe = result.scenario.recipe
+    return f"{result.short_title}: {recipe} recipe" if recipe else result.short_title
 
 
 def _against_setting(experiment: Experiment, result: Result, setting: str) -> Panel:

@@ -1,10 +1,12 @@
 """An experiment's rows together with their runs."""
 
+import json
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 from benchmarks.experiments.schema import describe_point
 from benchmarks.experiments.variants import Variant
+from benchmarks.reporting.frames import grouped
 from benchmarks.reporting.grouping import Runs, Scenario, is_reference
 from benchmarks.runs.records import ScoredRecord
 from common.settings import as_flags
@@ -108,3 +110,18 @@ class Result:
             for row in self.rows
         ]
         return replace(self, rows=rows)
+
+
+def pair_directions(results: list[Result]) -> list[list[Result]]:
+    """Return the results in pairs that differ in nothing but their direction. One without a partner stands alone."""
+
+    def all_but_direction(result: Result) -> tuple:
+        scenario = result.scenario
+        datasets = frozenset((scenario.source, scenario.target))
+        return datasets, scenario.recipe, scenario.unusual_scoring, json.dumps(result.flags, sort_keys=True)
+
+    pairs = []
+    for alike in grouped(results, all_but_direction):
+        is_pair = len(alike) == 2 and alike[0].scenario.target != alike[1].scenario.target
+        pairs += [alike] if is_pair else [[result] for result in alike]
+    return pairs

@@ -1,13 +1,12 @@
 """An experiment's tables, in which both directions can stand side by side as they do in the papers."""
 
-import json
 from dataclasses import replace
 
 from benchmarks.experiments.schema import Experiment
 from benchmarks.rendering.tables import Cell, Table
 from benchmarks.reporting import columns, published
 from benchmarks.reporting.frames import grouped
-from benchmarks.reporting.results import Result, marked
+from benchmarks.reporting.results import Result, marked, pair_directions
 from benchmarks.reporting.standings import Standings
 from common.settings import as_flags
 
@@ -21,7 +20,7 @@ def study_tables(experiment: Experiment, results: list[Result]) -> list[Table]:
     Side by side, the costs and the published figures would make a table too wide, so they get tables of their own.
     """
     tables = []
-    for pair in _pair_directions(results) if experiment.side_by_side else [[result] for result in results]:
+    for pair in pair_directions(results) if experiment.side_by_side else [[result] for result in results]:
         directions = [Standings(experiment, result) for result in pair]
         costs = list(columns.COSTS) if experiment.costs else []
         beside_published = published.HEADINGS if any(published.benchmark_of(each.example) for each in pair) else []
@@ -49,21 +48,6 @@ def study_numbers(experiment: Experiment, result: Result) -> list[dict[str, Cell
             line["left out"] = "; ".join(row.left_out)
         lines.append(line)
     return lines
-
-
-def _pair_directions(results: list[Result]) -> list[list[Result]]:
-    """Return the results in pairs that differ in nothing but their direction. One without a partner stands alone."""
-
-    def all_but_direction(result: Result) -> tuple:
-        scenario = result.scenario
-        datasets = frozenset((scenario.source, scenario.target))
-        return datasets, scenario.recipe, scenario.unusual_scoring, json.dumps(result.flags, sort_keys=True)
-
-    pairs = []
-    for alike in grouped(results, all_but_direction):
-        is_pair = len(alike) == 2 and alike[0].scenario.target != alike[1].scenario.target
-        pairs += [alike] if is_pair else [[result] for result in alike]
-    return pairs
 
 
 def _subject(directions: list[Result]) -> str:

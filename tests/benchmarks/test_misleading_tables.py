@@ -152,6 +152,24 @@ def test_the_diagnostics_show_the_users_method(flags):
     assert {"daps", "mine:Mine"} <= shown
 
 
+def test_accuracy_is_plotted_against_each_rows_own_cost_of_inference():
+    records = edited(exact("source-only", 10), cost={"gmacs": 2.0}) + edited(exact("daps", 30), cost={"gmacs": 5.0})
+    (panel,) = dict(figures(records))["accuracy-inference"].panels
+    assert panel.series == {"source-only": [pytest.approx((2, 10, 0))], "daps": [pytest.approx((5, 30, 0))]}
+
+
+def test_a_pairs_directions_stand_side_by_side_under_their_recipe():
+    records = [
+        run
+        for recipe in ("medium", "small")
+        for back in (False, True)
+        for method in ("source-only", "daps")
+        for run in edited(exact(method, 10, back=back, recipe=recipe), identity=f"{recipe} {back} {method}")
+    ]
+    titles = [panel.title.replace(" (synthetic)", "") for panel in dict(figures(records))["accuracy-cost"].panels]
+    assert titles == [f"{way}: {recipe} recipe" for recipe in ("medium", "small") for way in ("a to b", "b to a")]
+
+
 def test_a_learning_curve_is_the_mean_over_seeds_at_each_step():
     def validated(record, *scores):
         metrics = [record.metrics.model_copy(update={"mAP": score}) for score in scores]
