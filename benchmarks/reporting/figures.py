@@ -62,7 +62,8 @@ def _figure(title: str, results: list[Result], panels: Iterable[Panel]) -> Figur
     """Return the panels that have something to show, under a title that explains the bars and the marks."""
     panels = [panel for panel in panels if panel.series]
     counts = sorted({len(row.runs) for result in results for row in result.trained_rows}) or [1]
-    seeds = "One seed." if counts == [1] else f"{' or '.join(map(str, counts))} seeds, with their deviation as bars."
+    span = f"{counts[0]} to {counts[-1]}" if len(counts) > 1 else counts[0]
+    seeds = "One seed." if counts == [1] else f"{span} seeds, with their deviation as bars."
     labels = "".join(label for panel in panels for label in (*panel.series, *panel.levels))
     keys = [f"{mark} {meaning}" for mark, meaning in MARKS.items() if mark in labels]
     return Figure(" ".join([f"{title}.", seeds, *keys]), panels)
